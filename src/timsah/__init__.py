@@ -1,0 +1,36 @@
+"""Linear regression with R's formulas, answers and printout.
+
+Each public name is imported when first used, so that `import timsah` loads nothing heavy.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from timsah.errors import TimsahError, TimsahWarning
+
+if TYPE_CHECKING:
+    from timsah import datasets
+    from timsah.fit import Fit, lm
+    from timsah.present.printout import Printout
+
+__version__ = "0.1.0"
+__all__ = ["Fit", "Printout", "TimsahError", "TimsahWarning", "datasets", "lm"]
+
+_HOMES = {
+    "Fit": "fit",
+    "lm": "fit",
+    "Printout": "present.printout",
+    "datasets": "datasets",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'timsah' has no attribute {name!r}")
+    home = importlib.import_module(f"timsah.{_HOMES[name]}")
+    globals()[name] = home if name == _HOMES[name] else getattr(home, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

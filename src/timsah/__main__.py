@@ -1,0 +1,5 @@
+"""`python -m timsah`."""
+
+from timsah.cli import main
+
+main()

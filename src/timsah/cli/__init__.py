@@ -1,0 +1,32 @@
+"""The command line. Nothing heavy is imported until a command runs."""
+
+import io
+import os
+import sys
+import warnings
+
+from timsah.errors import TimsahError
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"timsah: warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    """Run a command. Bad input gives one short message and a status of 1."""
+    from timsah.cli.commands import app
+
+    warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            app(prog_name="timsah")
+        finally:
+            sys.stdout.flush()
+    except TimsahError as error:
+        sys.exit(f"timsah: {error}")
+    except BrokenPipeError:
+        # The reader has all it wants. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

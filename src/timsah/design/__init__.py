@@ -1,0 +1,1 @@
+"""What is learnt from data, and contrasts; a batch -> numeric columns and level codes."""

@@ -1,0 +1,187 @@
+"""Where each term's entries lie in a row of the design, once the factors' levels are known.
+
+There are two numberings. *Columns* are R's: one per coefficient, then the response. *Places* are
+what rows are added into: 0 is nowhere, and a factor with a contrast matrix has a place per level.
+Treatment contrasts send their baseline nowhere, so without a matrix, column j is place j + 1.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from timsah.arrays import Floats, Integers
+from timsah.design import contrasts
+from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Factors, Layout, Piece
+from timsah.design.levels import Levels
+from timsah.errors import TimsahError, listing, shorten, suggest
+from timsah.formula.terms import Term
+
+NOWHERE = -(1 << 29)
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True, eq=False)
+class Slots:
+    """Numeric columns that move together among places as the levels of some factors change."""
+
+    moves: dict[str, Integers]  # for each factor, how far each level moves them
+    columns: list[int] = field(default_factory=list)
+    places: list[int] = field(default_factory=list)
+
+    def shift(self, codes: Mapping[str, Integers]) -> Integers:
+        """How far each row moves them; far below 0 at a baseline."""
+        each = [moves.take(codes[factor]) for factor, moves in self.moves.items()]
+        return functools.reduce(lambda a, b: np.maximum(a + b, NOWHERE), each)
+
+
+@dataclass(frozen=True, eq=False)
+class _Axis:
+    """One variable of a term."""
+
+    suffixes: list[str]  # one per column
+    size: int  # places
+    steps: tuple[int, ...] | None = None  # a factor's place for each level; -1 is nowhere
+    matrix: Floats | None = None
+
+
+def _factor_axis(name: str, levels: Levels, reduced: bool, hidden: bool) -> _Axis:
+    count, style, names = len(levels), levels.style, levels.shown()
+    if count < 2 and not hidden:
+        raise TimsahError(
+            f"The factor {shorten(name)} has only one level, {listing(names)}, in the rows used, "
+            "so there is nothing to compare it with. Remove it from the formula, or add rows."
+        )
+    if style.baseline is not None and style.baseline not in (*levels.names, *names):
+        raise TimsahError(
+            f"{shorten(name)} names the level {style.baseline!r}, which no row used has. "
+            + suggest(style.baseline, names, "levels")
+        )
+    if not reduced:
+        return _Axis(names, count, tuple(range(count)))
+    width = min(count - 1, style.columns or count)
+    if style.contrast in contrasts.MATRICES and not hidden:
+        if style.contrast == "poly" and count > contrasts.MOST_ORDERED_LEVELS:
+            raise TimsahError(
+                f"{shorten(name)} has {count:,} levels, and polynomial contrasts allow "
+                f"{contrasts.MOST_ORDERED_LEVELS}. Use factor(), or poly() on the numbers."
+            )
+        matrix = contrasts.MATRICES[style.contrast](count)[:, :width]
+        return _Axis(contrasts.suffixes(style.contrast, width), count, tuple(range(count)), matrix)
+    base = count if style.contrast == "SAS" else style.base
+    if base > count:
+        raise TimsahError(f"{shorten(name)} has {count} levels, so base cannot be {base}.")
+    taken = {level: k for k, level in enumerate([j for j in range(count) if j != base - 1][:width])}
+    suffixes = [str(j + 1) if style.numbered else names[j] for j in taken]
+    return _Axis(suffixes, width, tuple(taken.get(j, -1) for j in range(count)))
+
+
+@dataclass(eq=False)
+class Coding:
+    """The columns and places of a design."""
+
+    absorbed: str | None  # the factor that has no columns at all
+    names: list[str] = field(default_factory=list)
+    hidden: int = 0  # leading columns, which belong to the other absorbed factors
+    spans: dict[Term, range] = field(default_factory=dict)  # the columns of each term
+    hidden_spans: dict[str, range] = field(default_factory=dict)
+    numeric: list[int] = field(default_factory=list)  # each column's numeric column
+    slots: dict[object, Slots] = field(default_factory=lambda: {(): Slots({})})
+    matrices: list[tuple[int, int, Floats | int]] = field(default_factory=list)
+    size: int = 1  # places before the response's
+
+    @property
+    def width(self) -> int:
+        """The number of columns before the response's."""
+        return len(self.names)
+
+    def add(self, piece: Piece, axes: list[_Axis], layout: Layout) -> range:
+        """Append a term. As in R, its first variable varies fastest."""
+        first = self.width
+        parts = [[v + s for s in axis.suffixes] for v, axis in zip(piece.term, axes, strict=True)]
+        self.names += [":".join(n[::-1]) or INTERCEPT for n in itertools.product(*parts[::-1])]
+        sizes = [axis.size for axis in axes]
+        strides = {v: math.prod(sizes[:k]) for k, v in enumerate(piece.term)}
+        steps = {v: a.steps for v, a in zip(piece.term, axes, strict=True) if a.steps is not None}
+        key = tuple((v, strides[v], s) for v, s in steps.items())
+        if key not in self.slots:
+            moves = {v: np.array(s, np.int32) * strides[v] for v, s in steps.items()}
+            self.slots[key] = Slots({v: np.where(m < 0, NOWHERE, m) for v, m in moves.items()})
+        columns = [layout.products[product] for product in piece.products]
+        offsets = ([k * strides[v] for k in range(len(t))] for v, t in piece.numeric.items())
+        self.slots[key].columns.extend(columns)
+        self.slots[key].places.extend(self.size + sum(o) for o in itertools.product(*offsets))
+        if len(columns) == 1:
+            self.numeric += columns * (self.width - first)
+        else:
+            shape = [len(piece.numeric.get(v, [0])) for v in piece.term]
+            grid = np.broadcast_to(np.reshape(columns, shape), [len(p) for p in parts])
+            self.numeric += grid.ravel(order="F").tolist()
+        matrix: Floats | int = math.prod(sizes)
+        if any(axis.matrix is not None for axis in axes):
+            each = [np.eye(a.size) if a.matrix is None else a.matrix for a in axes]
+            matrix = functools.reduce(lambda inner, outer: np.asarray(np.kron(outer, inner)), each)
+        self.matrices.append((self.size, first, matrix))
+        self.size += math.prod(sizes)
+        return range(first, self.width)
+
+    def all_slots(self, trailing: list[int]) -> list[Slots]:
+        """The slots, with these numeric columns in the places after the design's."""
+        plain, *others = self.slots.values()
+        places = [*plain.places, *range(self.size, self.size + len(trailing))]
+        return [Slots({}, plain.columns + trailing, places), *others]
+
+    def contrast_matrix(self, trailing: int) -> Floats | None:
+        """Places by columns, or None where column j is place j + 1."""
+        if all(isinstance(matrix, int) for _, _, matrix in self.matrices):
+            return None
+        whole = np.zeros((self.size + trailing, self.width + trailing))
+        for place, column, matrix in [*self.matrices, (self.size, self.width, trailing)]:
+            block = np.eye(matrix) if isinstance(matrix, int) else matrix
+            whole[place : place + block.shape[0], column : column + block.shape[1]] = block
+        return whole
+
+
+# The numeric columns that follow the design in a table of cross-products.
+TRAILING = [RESPONSE_COLUMN, ONES_COLUMN]
+
+
+def largest_absorbed(layout: Layout, counts: Mapping[str, int]) -> tuple[str | None, list[Piece]]:
+    """The factor to absorb, and the hidden terms that stand for the others after `|`."""
+    names: Factors = tuple(node.text for node in layout.recipe.formula.absorbed)
+    largest = max(names, key=counts.__getitem__, default=None)
+    return largest, [Piece((n,), frozenset([n]), {}, (n,)) for n in names if n != largest]
+
+
+def _code(layout: Layout, levels: Mapping[str, Levels]) -> Coding:
+    absorbed, hidden = largest_absorbed(layout, {name: len(v) for name, v in levels.items()})
+    coding = Coding(absorbed)
+    for piece in hidden:
+        [name] = piece.term
+        axis = _factor_axis(name, levels[name], reduced=True, hidden=True)
+        coding.hidden_spans[name] = coding.add(piece, [axis], layout)
+    coding.hidden = coding.width
+    for piece in layout.pieces:
+        axes = []
+        for variable in piece.term:
+            if shape := layout.recipe.shapes[variable]:
+                taken = piece.numeric[variable]
+                axes.append(_Axis([shape[k] for k in taken], len(taken)))
+            else:
+                reduced = variable in piece.contrasted
+                axes.append(_factor_axis(variable, levels[variable], reduced, hidden=False))
+        coding.spans[piece.term] = coding.add(piece, axes, layout)
+    return coding
+
+
+@functools.lru_cache(maxsize=64)
+def _code_numbers(layout: Layout) -> Coding:
+    return _code(layout, {})
+
+
+def code(layout: Layout, levels: Mapping[str, Levels]) -> Coding:
+    """The coding of a layout whose factors have these levels, in this order."""
+    return _code(layout, levels) if levels else _code_numbers(layout)

@@ -1,0 +1,176 @@
+"""A batch as the kernels take it: numeric columns, level codes, weights, and the rows to keep."""
+
+import functools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from timsah.arrays import Floats, Mask
+from timsah.design.evaluate import Scope
+from timsah.design.layout import ONES, RESPONSE, Layout, Product
+from timsah.design.recipe import LOGICAL
+from timsah.design.values import Basis
+from timsah.errors import TimsahError, shorten
+from timsah.formula.syntax import Node, label, names_in
+from timsah.sources.columns import Column, Labels, Numbers, is_missing
+from timsah.sources.source import Batch
+
+_ONE = np.ones(1)
+
+
+@dataclass(eq=False)
+class Frame:
+    """The model's variables in one batch. Rows with a NaN in `columns` are still to be left out."""
+
+    layout: Layout
+    scope: Scope
+    keep: Mask
+    columns: list[Floats] = field(default_factory=list)
+    factors: dict[str, Labels] = field(default_factory=dict)
+    offset: Floats | float = 0.0
+    weights: Floats | None = None
+    outside: int = 0  # rows that the subset excludes, which do not count as missing
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return len(self.keep)
+
+    def leave_out_missing(self) -> None:
+        """Finish `keep` without a kernel."""
+        for column in self.columns:
+            self.keep &= ~np.isnan(column)
+
+    def infinity(self, column: int, row: int) -> TimsahError:
+        """The error for an infinite value in one of the columns."""
+        formula = self.layout.recipe.formula
+        product = list(self.layout.products)[column]
+        nodes = [formula.response, *formula.offsets]
+        if product != RESPONSE:
+            nodes = [formula.variables[variable] for variable, _ in product]
+        text = (" - " if product == RESPONSE else ":").join(map(label, nodes))
+        inputs = [(name, self.scope.batch.columns.get(name)) for name in names_in(*nodes)]
+        cells = [f"{n} is {c.values[row]:g}" for n, c in inputs if isinstance(c, Numbers)]
+        return TimsahError(
+            f"{shorten(text)} is infinite in a row where {shorten(' and '.join(cells), 200)}. "
+            f"Correct the data, or leave such rows out with subset "
+            f"'{shorten(' & '.join(f'is.finite({node.text})' for node in nodes), 200)}'."
+        )
+
+
+def _numbers(scope: Scope, node: Node, role: str) -> Floats:
+    value = scope.variable(node)
+    if isinstance(value, Basis) and len(value.columns) == 1:
+        return value.columns[0]
+    if isinstance(value, Numbers):
+        return value.values
+    found = "several columns" if isinstance(value, Basis) else "text or a factor"
+    if isinstance(value, Labels) and len(value.levels):
+        words = value.levels.filter(value.levels.cast(float, strict=False).is_null())
+        found = f"text such as {shorten((words if len(words) else value.levels)[0])!r}"
+    raise TimsahError(
+        f"{role} {shorten(label(node))!r} must be numbers, but holds {found}. Choose a numeric "
+        'column, correct the stray text, or compare it with a level, as in I(g == "a").'
+    )
+
+
+def _factor_of(value: Column | Basis, k: int, is_logical: bool) -> Floats:
+    if isinstance(value, Basis):
+        return value.columns[k]
+    assert isinstance(value, Numbers)
+    return 1 - value.values if is_logical and k == 0 else value.values
+
+
+def _keeping_infinities(operation: np.ufunc, a: Floats, b: Floats | float) -> Floats:
+    """Inf * 0 and Inf - Inf must be reported as infinite, not pass for missing."""
+    try:
+        with np.errstate(over="ignore", invalid="raise"):
+            return np.asarray(operation(a, b))
+    except FloatingPointError:
+        with np.errstate(all="ignore"):
+            result = operation(a, b)
+        return np.where(np.isnan(result) & ~np.isnan(a) & ~np.isnan(b), np.inf, result)
+
+
+def _product(product: Product, values: dict[str, Column | Basis], layout: Layout) -> Floats:
+    shapes = layout.recipe.shapes
+    parts = [_factor_of(values[v], k, shapes[v] == LOGICAL) for v, k in product]
+    return functools.reduce(functools.partial(_keeping_infinities, np.multiply), parts)
+
+
+def predictors(layout: Layout, batch: Batch) -> Frame:
+    """What prediction needs. The response's column is left at 1."""
+    recipe = layout.recipe
+    frame = Frame(layout, Scope(batch, recipe.learnt), np.ones(batch.size, bool))
+    variables = {text: recipe.formula.variables[text] for text in recipe.shapes}
+    nodes = variables | recipe.parsed.groupings
+    values = {text: frame.scope.variable(node) for text, node in nodes.items()}
+    ones = np.ndarray((batch.size,), np.float64, _ONE, strides=(0,))
+    frame.columns = [
+        ones if product in (ONES, RESPONSE) else _product(product, values, layout)
+        for product in layout.products
+    ]
+    for name in layout.factors:
+        labels = values[name]
+        assert isinstance(labels, Labels)
+        if labels.codes.min(initial=0) < 0:
+            frame.keep &= labels.codes >= 0
+            labels = Labels(np.maximum(labels.codes, 0), labels.levels, labels.style)
+        frame.factors[name] = labels
+    for node in recipe.formula.offsets:
+        offset = _numbers(frame.scope, node, "The offset")
+        frame.offset = _keeping_infinities(np.add, offset, frame.offset)
+    return frame
+
+
+def with_response(layout: Layout, batch: Batch) -> Frame:
+    """What comparing predictions with the truth needs."""
+    frame, formula = predictors(layout, batch), layout.recipe.formula
+    response = _numbers(frame.scope, formula.response, "The response")
+    if formula.offsets:
+        response = _keeping_infinities(np.subtract, response, frame.offset)
+    frame.columns[layout.products[RESPONSE]] = response
+    return frame
+
+
+def _apply_subset(frame: Frame, node: Node) -> None:
+    value = frame.scope.variable(node)
+    if not isinstance(value, Numbers) or value.kind != "logical":
+        raise TimsahError(
+            f"subset {shorten(node.text)!r} must be TRUE or FALSE in each row, as in 'age > 30'. "
+            "For a column of 0 and 1, write 'flag == 1'."
+        )
+    frame.keep &= value.values == 1
+    frame.outside = int(np.count_nonzero(value.values == 0))
+
+
+def _apply_weights(frame: Frame, node: Node) -> None:
+    weights = _numbers(frame.scope, node, "The weights")
+    if not 0 <= weights.min(initial=0) <= weights.max(initial=0) < np.inf:
+        frame.keep &= ~np.isnan(weights)
+        if ((weights < 0) | (weights == np.inf)).any():
+            frame.leave_out_missing()
+        weights = np.where(frame.keep, weights, 0.0)
+        if weights.min() < 0 or weights.max() == np.inf:
+            bad = f"go as low as {weights.min():g}" if weights.min() < 0 else "reach Inf"
+            rule = f"{node.text} >= 0" if weights.min() < 0 else f"is.finite({node.text})"
+            raise TimsahError(
+                f"The weights {shorten(label(node))!r} {bad}, and a weight must be finite and not "
+                f"negative. Correct them, or leave those rows out with subset {shorten(rule)!r}."
+            )
+    frame.weights = weights
+
+
+def observations(layout: Layout, batch: Batch) -> Frame:
+    """What fitting needs."""
+    frame, parsed = with_response(layout, batch), layout.recipe.parsed
+    formula = parsed.formula
+    if parsed.subset is not None:
+        _apply_subset(frame, parsed.subset)
+    others = [node for text, node in formula.variables.items() if text not in layout.recipe.shapes]
+    for node in [*others[1:], *parsed.required]:
+        value = frame.scope.variable(node)
+        frame.keep &= ~is_missing(Numbers(value.columns[0]) if isinstance(value, Basis) else value)
+    if parsed.weights is not None:
+        _apply_weights(frame, parsed.weights)
+    return frame

@@ -1,0 +1,155 @@
+"""Which numeric columns a formula needs, and which of their products are summed by which factors.
+
+No factor becomes indicator columns. The term `x:g` is the one column `x`, summed by level of `g`.
+A logical is its own indicator, so it counts as numeric here.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from timsah import limits
+from timsah.arrays import Integers
+from timsah.design.recipe import LOGICAL, Recipe
+from timsah.errors import TimsahError, shorten
+from timsah.formula.terms import Term, contrasted
+from timsah.sources.source import Request
+
+# A numeric column: the product of one column from each of some variables.
+Product: TypeAlias = tuple[tuple[str, int], ...]
+Factors: TypeAlias = tuple[str, ...]
+
+ONES: Product = ()
+RESPONSE: Product = (("~", 0),)  # less any offset
+ONES_COLUMN, RESPONSE_COLUMN = 0, 1
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One term of the design."""
+
+    term: Term
+    contrasted: frozenset[str]
+    numeric: dict[str, range]  # which columns of each numeric variable it takes
+    factors: Factors
+
+    @property
+    def products(self) -> list[Product]:
+        """Its numeric columns, with the last variable varying fastest."""
+        choices = ([(variable, k) for k in taken] for variable, taken in self.numeric.items())
+        return [tuple(sorted(product)) for product in itertools.product(*choices)]
+
+
+def joint(*factors: Factors) -> Factors:
+    """The key of the sums by all these factors."""
+    return tuple(sorted(set(itertools.chain(*factors))))
+
+
+def _pieces(recipe: Recipe) -> list[Piece]:
+    formula, shapes = recipe.formula, recipe.shapes
+    pieces = [Piece((), frozenset(), {}, ())] if formula.intercept and not formula.absorbed else []
+    # With no intercept, R gives the first factor that it meets an indicator for every level.
+    owed = not formula.intercept
+    for term, reduced in zip(formula.terms, contrasted(formula.terms), strict=True):
+        numeric = {}
+        for variable in term:
+            shape = shapes[variable]
+            if owed and shape in (None, LOGICAL):
+                reduced.discard(variable)
+                owed = False
+            if shape is not None:
+                numeric[variable] = range(shape == LOGICAL and variable in reduced, len(shape))
+        factors = tuple(variable for variable in term if variable not in numeric)
+        pieces.append(Piece(term, frozenset(reduced), numeric, factors))
+    return pieces
+
+
+def require_width(pieces: list[Piece], level_counts: Mapping[str, int]) -> None:
+    """Refuse a design that is too wide, before anything of that size is made."""
+    widths = [
+        math.prod(map(len, piece.numeric.values()))
+        * math.prod(level_counts.get(f, 2) - (f in piece.contrasted) for f in piece.factors)
+        for piece in pieces
+    ]
+    if sum(widths) <= limits.COLUMNS:
+        return
+    widest = pieces[widths.index(max(widths))]
+    cause = f"Its widest term is {shorten(':'.join(widest.term))}. Use fewer or simpler terms."
+    counted = {factor: level_counts[factor] for factor in widest.factors if factor in level_counts}
+    if counted:
+        factor = max(counted, key=counted.__getitem__)
+        bare = (
+            factor.removeprefix("factor(").removesuffix(")") if factor[:7] == "factor(" else factor
+        )
+        cause = (
+            f"The factor {shorten(factor)} has at least {counted[factor]:,} levels. Absorb it "
+            f"with 'y ~ x | {shorten(bare)}', or use it as a number if it is one."
+        )
+    raise TimsahError(f"The model would have more than {limits.COLUMNS:,} columns. {cause}")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The numeric columns of a recipe, and the terms made of them."""
+
+    recipe: Recipe
+    pieces: list[Piece]
+    products: dict[Product, int]  # the position of each numeric column
+
+    @functools.cached_property
+    def blocks(self) -> dict[Factors, set[int]]:
+        """The columns that some term takes by level of each set of factors."""
+        found: dict[Factors, set[int]] = {(): {ONES_COLUMN, RESPONSE_COLUMN}}
+        for factor in self.recipe.formula.absorbed:
+            found[factor.text,] = {ONES_COLUMN}
+        for piece in self.pieces:
+            columns = (self.products[product] for product in piece.products)
+            found.setdefault(joint(piece.factors), set()).update(columns)
+        return found
+
+    @functools.cached_property
+    def factors(self) -> Factors:
+        """Every variable whose levels index some sums."""
+        return joint(*self.blocks, self.by)
+
+    @property
+    def by(self) -> Factors:
+        """The variable that splits the rows into separate models, if there is one."""
+        return () if self.recipe.parsed.by is None else (self.recipe.parsed.by,)
+
+    def tables(self, extra: int = 0) -> dict[Factors, Integers]:
+        """The pairs of columns to sum by each set of factors, with `extra` more plain columns."""
+        blocks = {factors: sorted(columns) for factors, columns in self.blocks.items()}
+        blocks[()] += range(len(self.products), len(self.products) + extra)
+        wanted: dict[Factors, set[tuple[int, int]]] = {}
+        for a, b in itertools.combinations_with_replacement(blocks, 2):
+            if key := joint(a, b, self.by):
+                pairs = ((min(i, j), max(i, j)) for i in blocks[a] for j in blocks[b])
+                wanted.setdefault(key, {(ONES_COLUMN, ONES_COLUMN)}).update(pairs)
+        return {key: np.array(sorted(pairs), np.int64) for key, pairs in wanted.items()}
+
+    @functools.cached_property
+    def wanted(self) -> dict[Factors, Integers]:
+        """The tables of the fit itself."""
+        return self.tables()
+
+    @functools.cached_property
+    def request(self) -> Request:
+        """What fitting reads."""
+        shapes = self.recipe.shapes
+        made = sum(len(p) > 1 or any(shapes.get(v) != ("",) for v, _ in p) for p in self.products)
+        return self.recipe.request(self.recipe.parsed.nodes, made - 1)
+
+
+@functools.lru_cache(maxsize=64)
+def lay_out(recipe: Recipe) -> Layout:
+    """Work out a recipe's columns."""
+    pieces = _pieces(recipe)
+    require_width(pieces, {})
+    products = dict.fromkeys([ONES, RESPONSE, *(p for piece in pieces for p in piece.products)])
+    return Layout(recipe, pieces, {product: k for k, product in enumerate(products)})

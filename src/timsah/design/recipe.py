@@ -1,0 +1,202 @@
+"""A formula and its options, bound to the columns of a table. One recipe fits and predicts."""
+
+import functools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from timsah.design.evaluate import Scope
+from timsah.design.learners import Learnt
+from timsah.design.learning import learn
+from timsah.design.values import Basis
+from timsah.design.vocabulary import CONSTANTS, LABEL_ALL, LABEL_FIRST
+from timsah.errors import TimsahError, shorten, suggest
+from timsah.formula import syntax
+from timsah.formula.parser import parse_expression
+from timsah.formula.syntax import Call, Chain, Name, Node
+from timsah.formula.terms import Formula, parse_formula
+from timsah.sources.columns import Kind, Labels
+from timsah.sources.source import Batch, Request, Source
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the user asked to fit, as text."""
+
+    formula: str
+    weights: str | None = None
+    subset: str | None = None
+    by: tuple[str, ...] = ()
+    # Expressions whose missing rows are left out, though the formula no longer has them.
+    required: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """A question as syntax trees."""
+
+    question: Question
+    formula: Formula
+    weights: Node | None
+    subset: Node | None
+    required: tuple[Node, ...]
+    # Variables that only group rows, whatever their type: the absorbed factors, and `by`.
+    groupings: dict[str, Node]
+    by: str | None
+
+    @functools.cached_property
+    def nodes(self) -> list[Node]:
+        """Every expression that fitting evaluates."""
+        options = [node for node in (self.weights, self.subset) if node is not None]
+        return [
+            *self.formula.variables.values(),
+            *self.groupings.values(),
+            *options,
+            *self.required,
+        ]
+
+    @functools.cached_property
+    def uses(self) -> tuple[list[str], set[str]]:
+        """The names mentioned, and those among them that serve only as labels."""
+        return syntax.names_in(*self.nodes), only_labels(self.nodes)
+
+
+def grouping(node: Node) -> Node:
+    """The factor that an expression stands for where it groups rows: `a:b` and `a^b` combine."""
+
+    def parts(part: Node) -> list[Node]:
+        if isinstance(part, Chain) and set(part.operators) <= {":", "^"}:
+            return [leaf for child in part.children for leaf in parts(child)]
+        return [part]
+
+    arguments = [(None, part) for part in parts(node)]
+    return syntax.call("interaction" if len(arguments) > 1 else "factor", arguments)
+
+
+def only_labels(nodes: Iterable[Node]) -> set[str]:
+    """The columns whose every mention makes a factor of them."""
+    as_labels: set[str] = set()
+    as_values: set[str] = set()
+
+    def visit(node: Node, is_label: bool) -> None:
+        if isinstance(node, Name):
+            (as_labels if is_label else as_values).add(node.name)
+        function = node.function if isinstance(node, Call) else ""
+        for k, child in enumerate(node.children):
+            visit(child, function in LABEL_ALL or (function in LABEL_FIRST and k == 0))
+
+    for node in nodes:
+        visit(node, False)
+    return as_labels - as_values
+
+
+def option(text: str | None, what: str, columns: Collection[str]) -> Node | None:
+    """An option's expression. A column's own name needs no backticks here."""
+    if text is None:
+        return None
+    if isinstance(text, str) and text in columns:
+        return syntax.name(text)
+    return parse_expression(text, what)
+
+
+def _parse(question: Question, columns: tuple[str, ...]) -> Parsed:
+    formula = parse_formula(question.formula, [c for c in columns if c and c not in question.by])
+    groupings = {node.text: grouping(node) for node in formula.absorbed}
+    by = None
+    if question.by:
+        node = grouping(
+            syntax.chain([*map(syntax.name, question.by)], ":" * (len(question.by) - 1))
+        )
+        groupings[by := f"by {node.text}"] = node
+    weights = option(question.weights, "weights", columns)
+    subset = option(question.subset, "subset", columns)
+    required = tuple(parse_expression(text, "A variable") for text in question.required)
+    return Parsed(question, formula, weights, subset, required, groupings, by)
+
+
+_parse_once = functools.lru_cache(maxsize=64)(_parse)
+
+
+def parse(question: Question, columns: tuple[str, ...]) -> Parsed:
+    """Parse a question about a table with these columns."""
+    texts = (question.formula, question.weights, question.subset)
+    hashable = all(isinstance(text, str | None) for text in texts)
+    return (_parse_once if hashable else _parse)(question, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that turns a batch into a design, but for the factors' levels."""
+
+    parsed: Parsed
+    kinds: Mapping[str, Kind]
+    learnt: Mapping[str, Learnt]
+
+    @property
+    def formula(self) -> Formula:
+        """The formula."""
+        return self.parsed.formula
+
+    @functools.cached_property
+    def shapes(self) -> dict[str, tuple[str, ...] | None]:
+        """The suffixes of each predictor's columns; None for a factor, whose levels come later."""
+        scope = Scope(Batch.empty(self.kinds), self.learnt)
+        found: dict[str, tuple[str, ...] | None] = {}
+        for node in self.formula.predictors:
+            value = scope.variable(node)
+            if isinstance(value, Basis):
+                found[node.text] = value.suffixes if len(value.suffixes) > 1 else ("",)
+            elif isinstance(value, Labels):
+                found[node.text] = None
+            else:
+                found[node.text] = LOGICAL if value.kind == "logical" else ("",)
+        return found
+
+    def request(self, nodes: Sequence[Node], derived: int = 0) -> Request:
+        """What to read in order to evaluate these expressions."""
+        kinds = {name: self.kinds[name] for name in syntax.names_in(*nodes) if name in self.kinds}
+        return Request(kinds, derived=derived + 2 * sum(not isinstance(n, Name) for n in nodes))
+
+
+LOGICAL = ("FALSE", "TRUE")
+
+
+def having(source: Source, names: Iterable[str], what: str = "The data") -> Source:
+    """The source, once it is known to have these columns."""
+    wanted = list(names)
+    if not set(wanted) <= set(source.names):
+        source = source.spelling(wanted)
+        present = set(source.names)
+        for name in wanted:
+            if name == ".":
+                raise TimsahError("'.' stands for all other columns only as a term of its own.")
+            if name not in present:
+                advice = suggest(name, source.names, "columns")
+                raise TimsahError(f"{what} has no column {shorten(name)!r}. {advice}")
+    return source
+
+
+def columns_among(names: Iterable[str], nodes: Iterable[Node], source: Source) -> list[str]:
+    """The names that must be columns. `pi` need not be, unless it stands as a variable alone."""
+    alone = {node.name for node in nodes if isinstance(node, Name)}
+    return [n for n in names if n not in CONSTANTS or n in alone or n in source.names]
+
+
+@functools.lru_cache(maxsize=64)
+def _unlearnt(parsed: Parsed, kinds: tuple[tuple[str, Kind], ...]) -> Recipe:
+    return Recipe(parsed, dict(kinds), {})
+
+
+def bind(
+    question: Question, source: Source, known: Mapping[str, Learnt] | None = None
+) -> tuple[Recipe, Source]:
+    """Find the question's columns in the source, and learn what its functions need."""
+    parsed = parse(question, source.names)
+    names, labels = parsed.uses
+    names = columns_among(names, parsed.nodes, source)
+    if (spelt := having(source, names)) is not source:
+        return bind(question, spelt, known)
+    kinds = source.kinds(names, labels)
+    learnt = learn(parsed.nodes, source, kinds, known or {})
+    if not learnt:  # the same object as last time, with all that it has worked out
+        return _unlearnt(parsed, tuple(kinds.items())), source
+    return Recipe(parsed, kinds, learnt), source

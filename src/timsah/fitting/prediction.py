@@ -1,0 +1,112 @@
+"""Predictions for new rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from timsah.arrays import Floats, Mask
+from timsah.design.frame import Frame
+from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN
+from timsah.design.ordering import shown
+from timsah.design.recipe import having
+from timsah.errors import TimsahError, require_choice, shorten, suggest, warn
+from timsah.fitting.model import Model
+from timsah.fitting.placing import Placed, Placer
+from timsah.fitting.solution import Solution
+from timsah.formula.syntax import Node
+from timsah.numerics.doubled import Doubled
+from timsah.sources.source import Request, Source
+
+
+def _null_direction(solution: Solution) -> Doubled | None:
+    """A combination of columns that is within ±1 in the rows that the fit can estimate.
+
+    Each aliased column gives one that was 0 in every fitted row. A random mix of them, each scaled
+    by its rounding error, tests them all at the cost of one.
+    """
+    if solution.kept.all():
+        return None
+    elimination, aliased = (
+        solution.elimination,
+        np.append(~solution.kept, 0 * solution.kept[..., :1], -1),
+    )
+    directions = elimination.combinations
+    reach = np.einsum("...jk,...k->...j", np.abs(directions.hi), elimination.lengths)
+    typical = reach / np.sqrt(np.maximum(solution.gram.hi[..., -1:, -1], 1e-300))
+    slack = np.maximum(typical * np.maximum(1e-10, 100 * elimination.gaps), 1e-100)
+    mix = aliased * np.random.default_rng(0).uniform(1, 2, aliased.shape[-1]) / slack
+    mix /= np.maximum(1, 2 * aliased.sum(axis=-1, keepdims=True))
+    return Doubled.of(np.einsum("...j,...jk->...k", mix, directions.hi))
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Predicts a batch."""
+
+    placer: Placer
+    weights: Doubled
+    null: Doubled | None
+    weightless: Mask | None  # absorbed levels or groups whose rows all weighed nothing
+    unseen: str
+
+    @classmethod
+    def of(cls, model: Model, unseen: str = "error") -> "Predictor":
+        """For a model. `unseen` says what a level that the fit never saw gives."""
+        require_choice("unseen", unseen, ("error", "nan"))
+        placer, solution = model.placer, model.solution
+        null = _null_direction(solution)
+        weightless = solution.absorbed.weights.hi == 0 if solution.absorbed else None
+        weights = placer.weights(-solution.residual_weights)
+        return cls(placer, weights, null and placer.weights(null), weightless, unseen)
+
+    def __call__(self, frame: Frame) -> tuple[Placed, Floats, int]:
+        """The rows, their predictions, and how many of them the fit cannot estimate."""
+        rows = self.placer.place(frame)
+        values = self.placer.combine(rows, self.weights, response=False)
+        if exponent := self.placer.exponents[RESPONSE_COLUMN]:
+            values = np.ldexp(values, exponent)
+        if self.placer.layout.recipe.formula.offsets:
+            values += frame.offset
+        if self.unseen == "error":
+            self._refuse_unseen(rows)
+        frame.keep &= ~np.isnan(values)
+        beyond = np.zeros(frame.size, bool)
+        if self.null is not None:
+            distance = np.abs(self.placer.combine(rows, self.null, response=False))
+            beyond |= distance > np.ldexp(1.0, -self.placer.exponents[ONES_COLUMN])
+        if self.weightless is not None:
+            beyond |= self.weightless[rows.design.cells[-1]]
+        count = int(np.count_nonzero(beyond & frame.keep))
+        frame.keep &= ~beyond
+        values[~frame.keep] = np.nan
+        return rows, values, count
+
+    def _refuse_unseen(self, rows: Placed) -> None:
+        for factor, unseen in rows.unseen.items():
+            if unseen.any():
+                labels, known = rows.frame.factors[factor], self.placer.levels[factor]
+                level = shown(labels.levels[int(labels.codes[unseen.argmax()])], labels.style)
+                names = [shown(name, known.style) for name in known.names.head(2000)]
+                raise TimsahError(
+                    f"{shorten(factor)} has the level {shorten(level)!r}, which the fit never saw. "
+                    f"{suggest(level, names, 'levels')} To get NaN for such rows, "
+                    "pass unseen='nan'."
+                )
+
+
+def new_rows(model: Model, source: Source, more: Sequence[Node] = ()) -> tuple[Source, Request]:
+    """What to read from new data: the predictors, in the kinds that they had in the fit."""
+    formula = model.formula
+    nodes = [*formula.predictors, *formula.offsets, *model.recipe.parsed.groupings.values(), *more]
+    request = model.recipe.request(nodes, model.layout.request.derived + 2)
+    return having(source, request.kinds, "The new data"), request
+
+
+def warn_inestimable(count: int) -> None:
+    """Explain the NaN given for rows that an aliased fit cannot estimate."""
+    if count:
+        warn(
+            f"The prediction is NaN in {count:,} of the rows. The fit has aliased columns, and its "
+            "data had no rows like these to tell their effects apart."
+        )

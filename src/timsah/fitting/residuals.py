@@ -1,0 +1,146 @@
+"""Later passes over the fitted rows. Each checks that it saw the rows that the fit saw."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from timsah.arrays import Floats
+from timsah.design.frame import observations
+from timsah.design.layout import RESPONSE_COLUMN
+from timsah.fitting.model import Model
+from timsah.fitting.placing import Placed, Placer
+from timsah.numerics.doubled import Doubled
+from timsah.sources.source import Batch, Request, data_changed
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """A batch of fitted rows."""
+
+    rows: Placed
+    scaled: Floats  # NaN in the rows left out
+    exponent: int
+
+    @property
+    def values(self) -> Floats:
+        """The residuals in the response's units."""
+        return np.ldexp(self.scaled, self.exponent) if self.exponent else self.scaled
+
+    @property
+    def fitted(self) -> Floats:
+        """The fitted values, with any offset."""
+        frame = self.rows.frame
+        return frame.columns[RESPONSE_COLUMN] - self.values + frame.offset
+
+    @property
+    def weights(self) -> Floats | float:
+        """The rows' weights."""
+        return 1.0 if self.rows.frame.weights is None else self.rows.frame.weights
+
+    @property
+    def weighted(self) -> Floats:
+        """The residuals times the roots of their weights."""
+        return (
+            self.values if self.rows.frame.weights is None else self.values * np.sqrt(self.weights)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Finds the residuals of a batch."""
+
+    placer: Placer
+    weights: Doubled
+    is_exact: bool
+
+    @classmethod
+    def of(cls, model: Model) -> "Scorer":
+        """For a model."""
+        weights = model.placer.weights(model.solution.residual_weights)
+        return cls(model.placer, weights, bool(model.solution.is_exact))
+
+    def __call__(self, batch: Batch) -> tuple[Residuals, Floats]:
+        """The residuals, and as evidence the rows read and kept, and their sum of squares."""
+        placed = self.placer.place(observations(self.placer.layout, batch))
+        frame = placed.frame
+        scaled = self.placer.combine(placed, self.weights, response=True)
+        frame.keep &= ~np.isnan(scaled)
+        kept, used = np.count_nonzero(frame.keep), scaled
+        if kept < frame.size:
+            used = np.where(frame.keep, scaled, 0.0)
+            scaled = np.where(frame.keep, scaled, np.nan)
+        weighted = used if frame.weights is None else used * frame.weights
+        evidence = np.array([frame.size, kept, np.einsum("i,i", used, weighted)])
+        if self.is_exact:
+            scaled = scaled * (0.0 if frame.weights is None else frame.weights == 0) + 0.0
+        return Residuals(placed, scaled, int(self.placer.exponents[RESPONSE_COLUMN])), evidence
+
+
+def _confirm(model: Model, evidence: Floats) -> None:
+    solution = model.solution
+    reach = np.abs(solution.residual_weights.hi) @ solution.elimination.lengths
+    slack = 1e-9 * solution.scaled_rss + (1e-13 * reach) ** 2
+    same_rows = tuple(evidence[:2]) == (model.summary.rows, model.summary.kept)
+    if not (same_rows and abs(evidence[2] - solution.scaled_rss) <= slack):
+        raise data_changed()
+
+
+def _visit(
+    scorer: Scorer, function: Callable[[Residuals], Result], batch: Batch
+) -> tuple[Result, Floats]:
+    residuals, evidence = scorer(batch)
+    return function(residuals), evidence
+
+
+def _merge(
+    merge: Callable[[Result, Result], Result], a: tuple[Result, Floats], b: tuple[Result, Floats]
+) -> tuple[Result, Floats]:
+    return merge(a[0], b[0]), a[1] + b[1]
+
+
+def _request(model: Model, **changes: Any) -> Request:
+    return replace(model.layout.request, derived=model.layout.request.derived + 4, **changes)
+
+
+def reduce_rows(
+    model: Model,
+    purpose: str,
+    function: Callable[[Residuals], Result],
+    merge: Callable[[Result, Result], Result],
+    **changes: Any,
+) -> Result:
+    """One pass, merging a function of each batch's residuals. `changes` alter what is read."""
+    visit = functools.partial(_visit, Scorer.of(model), function)
+    both: Callable[..., tuple[Result, Floats]] = functools.partial(_merge, merge)
+    result: Result
+    result, evidence = model.rows(purpose).reduce(visit, both, _request(model, **changes))
+    _confirm(model, evidence)
+    return result
+
+
+def map_rows(
+    model: Model, purpose: str, function: Callable[[Residuals], Result], **changes: Any
+) -> Iterator[Result]:
+    """One pass, giving a function of each batch's residuals, in order."""
+    visit = functools.partial(_visit, Scorer.of(model), function)
+    total = np.zeros(3)
+    for result, evidence in model.rows(purpose).map(visit, _request(model, **changes)):
+        total += evidence
+        yield result
+    _confirm(model, total)
+
+
+def per_row(model: Model, purpose: str, function: Callable[[Residuals], Floats]) -> Floats:
+    """One number for each input row."""
+    out, start = np.empty(model.summary.rows), 0
+    for part in map_rows(model, purpose, function):
+        if start + len(part) > len(out):
+            raise data_changed()
+        out[start : start + len(part)] = part
+        start += len(part)
+    return out

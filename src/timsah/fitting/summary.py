@@ -1,0 +1,164 @@
+"""The mergeable summary of some rows, from which the whole fit follows."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from timsah.arrays import Floats, Integers
+from timsah.design.coding import largest_absorbed
+from timsah.design.frame import Frame, observations
+from timsah.design.layout import ONES_COLUMN, Factors, Layout, require_width
+from timsah.design.levels import Levels
+from timsah.numerics.products import Rows
+from timsah.numerics.sums import CellSums, InfiniteColumnError, Sums, sum_rows
+from timsah.sources.columns import united
+from timsah.sources.source import Batch, Source
+
+_COUNT_AND_LOG = np.array([[0, 0], [0, 1]], np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Cross-products, with the names of the levels that index them and the counts of rows."""
+
+    sums: Sums
+    levels: dict[str, Levels]
+    rows: int
+    missing: int
+    kept: int  # rows in the fit, with those of weight 0
+    nobs: int
+    log_weights: float
+    # For weighted fits by group: each group's count of rows and sum of log weights.
+    tallies: Sums | None = None
+    undefined: frozenset[str] = frozenset()  # expressions that made NaN from numbers
+
+    def recoded(self, levels: dict[str, Levels], codes: Mapping[str, Integers]) -> "Summary":
+        """With other levels, given each old level's new code."""
+        tallies = self.tallies and self.tallies.recoded(codes)
+        return replace(self, sums=self.sums.recoded(codes), levels=levels, tallies=tallies)
+
+    def merge(self, other: "Summary") -> "Summary":
+        """The summary of the rows of both. Levels are matched by name."""
+        levels, codes = {}, {}
+        for factor, mine in self.levels.items():
+            names, codes[factor] = united(mine.names, other.levels[factor].names)
+            levels[factor] = Levels(names, mine.style if len(mine) else other.levels[factor].style)
+        other = other.recoded(levels, codes)
+        return Summary(
+            self.sums.merge(other.sums),
+            levels,
+            self.rows + other.rows,
+            self.missing + other.missing,
+            self.kept + other.kept,
+            self.nobs + other.nobs,
+            self.log_weights + other.log_weights,
+            self.tallies and other.tallies and self.tallies.merge(other.tallies),
+            self.undefined | other.undefined,
+        )
+
+    def present(self, factor: str) -> Integers:
+        """The codes of the levels that some kept row has."""
+        key = min((key for key in self.sums.by_cell if factor in key), key=len)
+        seen = np.zeros(len(self.levels[factor]), bool)
+        seen[self.sums.by_cell[key].cells[key.index(factor)]] = True
+        return np.flatnonzero(seen)
+
+    def settled(self, layout: Layout) -> "Summary":
+        """Without unused levels, and with the others in R's order wherever the order matters."""
+        if not self.levels:
+            return self
+        present = {factor: self.present(factor) for factor in self.levels}
+        absorbed, _ = largest_absorbed(layout, {f: len(p) for f, p in present.items()})
+        levels, codes = {}, {}
+        for factor, old in self.levels.items():
+            used = present[factor]
+            if factor in layout.recipe.shapes or factor not in (absorbed, *layout.by):
+                used = old.order(used)
+            levels[factor], codes[factor] = old.only(used), np.full(len(old), -1, np.int32)
+            codes[factor][used] = np.arange(len(used))
+        return self.recoded(levels, codes)
+
+    def restricted(self, whole: Layout, part: Layout) -> "Summary":
+        """The summary of a smaller model on the same rows; a KeyError if it is not in this one."""
+        old = np.array([whole.products[product] for product in part.products])
+        by_cell = {}
+        for factors, pairs in part.wanted.items():
+            table = self.sums.by_cell[factors]
+            by_cell[factors] = CellSums(table.cells, pairs, table.of(*old[pairs].T))
+        sums = Sums(self.sums.exponents[old], self.sums.between(old, old), by_cell)
+        return replace(self, sums=sums, levels={f: self.levels[f] for f in part.factors})
+
+
+def _sum_of_logs(weights: Floats) -> float:
+    """Takes the logarithm of products of eight, which costs less than one for each weight."""
+    whole = len(weights) // 8 * 8
+    try:
+        with np.errstate(over="raise", under="raise"):
+            products = weights[:whole].reshape(8, -1).prod(axis=0)
+    except FloatingPointError:
+        return float(np.log(weights).sum())
+    return float(np.log(products).sum() + np.log(weights[whole:]).sum())
+
+
+def _require_width(layout: Layout, counts: dict[str, int]) -> None:
+    require_width(largest_absorbed(layout, counts)[1] + layout.pieces, counts)
+
+
+def _require_batch_width(frame: Frame) -> None:
+    """Levels that no kept row has do not count, but finding them is worth it only in doubt."""
+    try:
+        _require_width(frame.layout, {f: len(v.levels) for f, v in frame.factors.items()})
+    except ValueError:
+        frame.leave_out_missing()
+        used = {f: np.bincount(v.codes[frame.keep]) for f, v in frame.factors.items()}
+    else:
+        return
+    _require_width(frame.layout, {f: int(np.count_nonzero(n)) for f, n in used.items()})
+
+
+def _tallies(frame: Frame, by: Factors, weights: Floats) -> Sums:
+    positive = frame.keep & (weights > 0)
+    columns = [frame.columns[ONES_COLUMN], np.log(np.where(positive, weights, 1.0))]
+    codes = {f: (frame.factors[f].codes, len(frame.factors[f].levels)) for f in by}
+    return sum_rows(
+        Rows(columns, np.zeros(2, np.int32), None, positive), codes, {by: _COUNT_AND_LOG}
+    )
+
+
+def summarise_batch(layout: Layout, batch: Batch) -> Summary:
+    """The summary of one batch."""
+    frame = observations(layout, batch)
+    if frame.factors:
+        _require_batch_width(frame)
+    rows = Rows(frame.columns, np.zeros(len(frame.columns), np.int32), frame.weights, frame.keep)
+    codes = {f: (labels.codes, len(labels.levels)) for f, labels in frame.factors.items()}
+    try:
+        sums = sum_rows(rows, codes, layout.wanted)
+    except InfiniteColumnError as error:
+        raise frame.infinity(*error.args) from None
+    nobs = kept = int(np.count_nonzero(frame.keep))
+    log_weights, tallies = 0.0, None
+    if (weights := frame.weights) is not None:
+        tallies = _tallies(frame, layout.by, weights) if layout.by else None
+        if kept < frame.size or weights.min(initial=1) == 0:
+            weights = weights[frame.keep & (weights > 0)]
+        nobs, log_weights = len(weights), _sum_of_logs(weights)
+    levels = {f: Levels(labels.levels, labels.style) for f, labels in frame.factors.items()}
+    counts = frame.size, frame.size - frame.outside - kept, kept, nobs
+    return Summary(sums, levels, *counts, log_weights, tallies, frozenset(frame.scope.undefined))
+
+
+def merge(layout: Layout, left: Summary, right: Summary) -> Summary:
+    """Merge, and stop as soon as the levels seen make the model too wide."""
+    both = left.merge(right)
+    if both.levels:
+        _require_width(layout, {factor: len(both.present(factor)) for factor in both.levels})
+    return both
+
+
+def summarise(layout: Layout, source: Source) -> Summary:
+    """One pass over all the rows."""
+    each = functools.partial(summarise_batch, layout)
+    return source.reduce(each, functools.partial(merge, layout), layout.request)

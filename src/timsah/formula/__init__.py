@@ -1,0 +1,1 @@
+"""R formula text -> syntax tree -> terms, with R's names for them."""

@@ -1,0 +1,1 @@
+"""Plain functions from a solved model to tables."""

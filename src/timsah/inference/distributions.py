@@ -1,0 +1,50 @@
+"""Tails and quantiles, from `scipy.special`, which is imported only when one is wanted."""
+
+import functools
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from timsah.errors import require_fraction
+
+
+@functools.cache
+def _special() -> ModuleType:
+    import scipy.special
+
+    return scipy.special
+
+
+def t_two_sided(statistic: Any, df: Any) -> Any:
+    """The p-value of a t statistic."""
+    return 2 * _special().stdtr(df, -np.abs(statistic))
+
+
+def t_multiplier(level: float, df: Any) -> Any:
+    """How many standard errors an interval spans on each side."""
+    require_fraction("level", level, 0.95)
+    if np.ndim(df):  # groups share few degrees of freedom, and the inverse is slow
+        distinct, which = np.unique(df, return_inverse=True)
+        return -_special().stdtrit(distinct, (1 - level) / 2)[which].reshape(np.shape(df))
+    return -_special().stdtrit(df, (1 - level) / 2)
+
+
+def f_upper(statistic: Any, df: Any, df_residual: Any) -> Any:
+    """The p-value of an F statistic."""
+    return _special().fdtrc(df, df_residual, statistic)
+
+
+def chi_square_upper(statistic: Any, df: Any) -> Any:
+    """The p-value of a chi-square statistic."""
+    return _special().chdtrc(df, statistic)
+
+
+def normal_quantile(probability: Any) -> Any:
+    """The standard normal's."""
+    return _special().ndtri(probability)
+
+
+def normal_lower(value: Any) -> Any:
+    """The standard normal's lower tail."""
+    return _special().ndtr(value)

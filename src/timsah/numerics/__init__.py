@@ -1,0 +1,1 @@
+"""Arrays only: the kernels, the sums and their merge, factorisation and rank."""

@@ -1,0 +1,172 @@
+"""Linear and quadratic forms of each row of a design, in double-double, with no indicator built."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from timsah.arrays import Floats, Integers
+from timsah.numerics.dispatch import Kernel, helper
+from timsah.numerics.doubled import Doubled, multiply, two_sum
+from timsah.numerics.primitives import Columns, Real, each, fetch, fma, where
+from timsah.numerics.products import BLOCK_ROWS, block_for
+
+# The columns of `Entries.slots`.
+COLUMN, PLACE, CELLS = 0, 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """The entries of some design rows that can be other than 0.
+
+    Each slot takes its values from a column, times 2 ** -exponent. They belong at the slot's place
+    in the design row, moved on by the slot's row of `cells` unless that is -1. Places below 0 all
+    mean place 0, which is outside the design: a baseline level goes there.
+    """
+
+    columns: list[Floats]
+    exponents: Integers
+    slots: Integers
+    cells: Integers
+
+
+@helper
+def _add_term(hi: Real, lo: Real, value: Real, by_hi: Real, by_lo: Real) -> tuple[Real, Real]:
+    product = value * by_hi
+    total, error = two_sum(hi, product)
+    return total, lo + (error + (fma(value, by_hi, -product) + value * by_lo))
+
+
+@helper
+def _add_terms(
+    hi: Floats,
+    lo: Floats,
+    values: Floats,
+    table: tuple[Floats, Floats],
+    places: Integers,
+    shifts: Integers,
+    varying: bool,
+) -> None:
+    """Add each value times the table's entry at its place plus its shift."""
+    table_hi, table_lo = table
+    if varying:
+        for i in each(len(hi)):
+            at = np.uint64(places[i] + shifts[i])
+            hi[i], lo[i] = _add_term(hi[i], lo[i], values[i], table_hi[at], table_lo[at])
+    else:
+        by_hi, by_lo = table_hi[places[0] + shifts[0]], table_lo[places[0] + shifts[0]]
+        for i in each(len(hi)):
+            hi[i], lo[i] = _add_term(hi[i], lo[i], values[i], by_hi, by_lo)
+
+
+@helper
+def _locate(slot: Integers, cells: Integers, start: int, count: int, places: Integers) -> None:
+    places[0] = slot[PLACE]
+    if slot[CELLS] >= 0:
+        moves = cells[slot[CELLS]][start:]
+        for i in each(count):
+            place = slot[PLACE] + moves[i]
+            places[i] = where(place > 0, place, 0)
+
+
+@helper
+def _fill(values: Real, value: Real) -> None:
+    for i in each(len(values)):
+        values[i] = value
+
+
+@Kernel
+def _linear(
+    columns: Columns,
+    scales: Floats,
+    slots: Integers,
+    cells: Integers,
+    table: tuple[Floats, Floats],
+    block: Floats,
+    places: Integers,
+    out: Floats,
+) -> None:
+    for start in range(0, len(out), BLOCK_ROWS):
+        count = min(BLOCK_ROWS, len(out) - start)
+        hi, lo = out[start : start + count], block[1][:count]
+        _fill(hi, 0.0)
+        _fill(lo, 0.0)
+        for k in range(len(slots)):
+            column = slots[k, COLUMN]
+            fetch(columns, column, start, count, scales[column], block[0])
+            _locate(slots[k], cells, start, count, places[0])
+            _add_terms(hi, lo, block[0], table, places[0], places[1], slots[k, CELLS] >= 0)
+        for i in each(count):
+            hi[i] += lo[i]
+
+
+@Kernel
+def _quadratic(
+    columns: Columns,
+    scales: Floats,
+    slots: Integers,
+    cells: Integers,
+    table: tuple[Floats, Floats],
+    block: Floats,
+    places: Integers,
+    out: Floats,
+    size: int,
+) -> None:
+    shifts = places[len(slots)]
+    for start in range(0, len(out), BLOCK_ROWS):
+        count = min(BLOCK_ROWS, len(out) - start)
+        hi, lo = out[start : start + count], block[-1][:count]
+        inner_hi, inner_lo = block[-2][:count], block[-3][:count]
+        _fill(hi, 0.0)
+        _fill(lo, 0.0)
+        for k in range(len(slots)):
+            values, column = block[k], slots[k, COLUMN]
+            fetch(columns, column, start, count, scales[column], values)
+            _fill(places[k], slots[k, PLACE])
+            _locate(slots[k], cells, start, count, places[k])
+            for i in each(count):
+                shifts[i], inner_hi[i], inner_lo[i] = places[k][i] * size, 0.0, 0.0
+            for j in range(k + 1):
+                varying = max(slots[k, CELLS], slots[j, CELLS]) >= 0
+                _add_terms(inner_hi, inner_lo, block[j], table, places[j], shifts, varying)
+            for i in each(count):
+                term_hi, term_lo = multiply(inner_hi[i], inner_lo[i], values[i], 0.0)
+                hi[i], error = two_sum(hi[i], term_hi)
+                lo[i] += error + term_lo
+        for i in each(count):
+            hi[i] += lo[i]
+
+
+def _arguments(
+    entries: Entries, table: Doubled, rows: int
+) -> tuple[list[Floats], Floats, Integers, Integers, tuple[Floats, Floats], Floats, Integers]:
+    count, flat = entries.cells.shape[1], table.reshape(-1).packed()
+    return (
+        entries.columns,
+        np.ldexp(1.0, -entries.exponents),
+        entries.slots,
+        entries.cells,
+        (flat.hi, flat.lo),
+        block_for(rows, count),
+        np.zeros((rows, min(count, BLOCK_ROWS)), np.int64),
+    )
+
+
+def linear_form(entries: Entries, weights: Doubled) -> Floats:
+    """For each row x, the sum of x[i] * weights[i]."""
+    out = np.empty(entries.cells.shape[1])
+    seconds = len(entries.slots) * (5e-5 + 1e-7 * len(out))
+    _linear(seconds, *_arguments(entries, weights, 2), out)
+    return out
+
+
+def folded(symmetric: Doubled) -> Doubled:
+    """A matrix as `quadratic_form` takes it: that visits each pair once, so they count twice."""
+    return symmetric.shifted(1 - np.eye(len(symmetric.hi), dtype=np.int32))
+
+
+def quadratic_form(entries: Entries, matrix: Doubled) -> Floats:
+    """For each row x, the sum of x[i] * x[j] * symmetric[i, j], given `folded(symmetric)`."""
+    out = np.empty(entries.cells.shape[1])
+    seconds = len(entries.slots) ** 2 * (5e-5 + 1e-7 * len(out))
+    _quadratic(seconds, *_arguments(entries, matrix, len(entries.slots) + 3), out, len(matrix.hi))
+    return out

@@ -1,0 +1,280 @@
+"""The primitives as machine instructions, and the compiling of kernels. Only this imports Numba."""
+
+# Numba compares each stub's signature with its body's, so neither can carry annotations.
+# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators, allow-subclassing-any
+
+import operator
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, event, types
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
+
+from timsah.numerics import primitives
+
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = "" if config.CPU_NAME else codegen.get_host_cpu_features()
+LANES = 8 if "+avx512f" in _FEATURES else 4
+_DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+_VECTOR = ir.VectorType(_DOUBLE, LANES)
+
+# Kernels never allocate, so they need no reference counts; those would stop vectorisation.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INNER["forceinline"] = True
+
+
+class _Lanes(types.Type):
+    """A vector register of doubles."""
+
+
+_LANES = _Lanes("timsah_lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager, kind):
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _instruction(primitive):
+    """Give a primitive its compiled meaning: `typer(*types)` returns its type and an emitter."""
+
+    def register(typer):
+        @numba.extending.type_callable(primitive)
+        def _type(context):
+            def result(a, b=None, c=None, d=None):
+                found = typer(*(kind for kind in (a, b, c, d) if kind is not None))
+                return found and found[0]
+
+            return result
+
+        @numba.extending.lower_builtin(primitive, types.VarArg(types.Any))
+        def _lower(context, builder, signature, arguments):
+            return typer(*signature.args)[1](context, builder, *arguments)
+
+    return register
+
+
+def _call(builder, name, result, *arguments):
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+@_instruction(primitives.fma)
+def _fma(a, b, c):
+    name = f"llvm.fma.v{LANES}f64" if a == _LANES else "llvm.fma.f64"
+    return a, lambda _, builder, *terms: _call(builder, name, terms[0].type, *terms)
+
+
+@_instruction(primitives.plus)
+def _plus(total, term):
+    return types.float64, lambda _, builder, a, b: builder.fadd(a, b, flags=("reassoc",))
+
+
+@_instruction(primitives.where)
+def _where(condition, then, otherwise):
+    return types.unliteral(then), lambda _, builder, *arguments: builder.select(*arguments)
+
+
+@_instruction(primitives.binade)
+def _binade(value):
+    def emit(_, builder, number):
+        exponent = builder.and_(builder.bitcast(number, _INT64), _INT64(0x7FF0000000000000))
+        return builder.bitcast(exponent, _DOUBLE)
+
+    return types.float64, emit
+
+
+@_instruction(primitives.spread)
+def _spread(value):
+    def emit(_, builder, number):
+        lanes = _VECTOR(ir.Undefined)
+        for lane in range(LANES):
+            lanes = builder.insert_element(lanes, number, _INT32(lane))
+        return lanes
+
+    return _LANES, emit
+
+
+@_instruction(primitives.across)
+def _across(lanes):
+    def emit(_, builder, vector):
+        terms = [builder.extract_element(vector, _INT32(lane)) for lane in range(LANES)]
+        while len(terms) > 1:
+            half = len(terms) // 2
+            terms = [builder.fadd(a, b) for a, b in zip(terms[:half], terms[half:], strict=True)]
+        return terms[0]
+
+    return types.float64, emit
+
+
+def _strip(block, context, builder, array, *position):
+    view = context.make_array(block)(context, builder, array)
+    address = cgutils.get_item_pointer(context, builder, block, view, position)
+    return builder.bitcast(address, _VECTOR.as_pointer())
+
+
+@_instruction(primitives.load)
+def _load(block, row, strip):
+    def emit(context, builder, *place):
+        return builder.load(_strip(block, context, builder, *place), align=8)
+
+    return _LANES, emit
+
+
+@_instruction(primitives.load_down)
+def _load_down(block, strip, column):
+    def emit(context, builder, array, first, across):
+        lanes = _VECTOR(ir.Undefined)
+        for lane in range(LANES):
+            address = _strip(
+                block, context, builder, array, builder.add(first, _INT64(lane)), across
+            )
+            number = builder.load(builder.bitcast(address, _DOUBLE.as_pointer()))
+            lanes = builder.insert_element(lanes, number, _INT32(lane))
+        return lanes
+
+    return _LANES, emit
+
+
+@_instruction(primitives.store)
+def _store(block, row, strip, lanes):
+    def emit(context, builder, *arguments):
+        builder.store(arguments[-1], _strip(block, context, builder, *arguments[:-1]), align=8)
+        return context.get_dummy_value()
+
+    return types.none, emit
+
+
+def _lanewise(operation, opcode):
+    @numba.extending.type_callable(operation)
+    def _type(context):
+        return lambda a, b: _LANES if a == b == _LANES else None
+
+    @numba.extending.lower_builtin(operation, _Lanes, _Lanes)
+    def _lower(context, builder, signature, arguments):
+        return getattr(builder, opcode)(*arguments)
+
+
+_lanewise(operator.add, "fadd")
+_lanewise(operator.sub, "fsub")
+
+
+@intrinsic
+def _read(_, address, offset):
+    def emit(context, builder, signature, arguments):
+        start = builder.inttoptr(arguments[0], _DOUBLE.as_pointer())
+        return builder.load(builder.gep(start, [arguments[1]]), align=1)
+
+    return types.float64(types.int64, types.int64), emit
+
+
+@intrinsic
+def _touch(_, address):
+    def emit(context, builder, signature, arguments):
+        pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT32(0), _INT32(2), _INT32(1))
+
+    return types.none(types.int64), emit
+
+
+def _counting(primitive, step):
+    """Make `primitive(count)` a range. Lowered in place, it compiles faster than an overload."""
+
+    @_instruction(primitive)
+    def _range(count):
+        def emit(context, builder, stop):
+            bounds = [_INT64(0), stop, _INT64(step)]
+            return cgutils.make_anonymous_struct(builder, bounds)
+
+        return types.range_state64_type, emit
+
+
+_counting(primitives.each, 1)
+_counting(primitives.strips, LANES)
+_counting(primitives.turns, 2 * LANES)
+
+
+@_instruction(primitives.halves)
+def _halves(turn):
+    def emit(context, builder, first):
+        return cgutils.pack_array(builder, [first, builder.add(first, _INT64(LANES))])
+
+    return types.UniTuple(types.int64, 2), emit
+
+
+@overload(primitives.fetch, jit_options=_INNER)
+def _fetch(columns, column, start, count, scale, out):
+    def fetch(columns, column, start, count, scale, out):
+        stride = columns[column, 1]
+        address = columns[column, 0] + start * stride
+        squares = 0.0
+        if stride == 8:
+            for row in range(count):
+                out[row] = value = _read(address, row) * scale
+                squares = primitives.plus(squares, value * value)
+        else:
+            for row in range(count):
+                out[row] = value = _read(address + row * stride, 0) * scale
+                squares = primitives.plus(squares, value * value)
+        return squares
+
+    return fetch
+
+
+@overload(primitives.prefetch, jit_options=_INNER)
+def _prefetch(columns, column, start, turn):
+    def prefetch(columns, column, start, turn):
+        _touch(columns[column, 0] + (start + turn) * columns[column, 1])
+
+    return prefetch
+
+
+def addresses(columns: list[Any]) -> Any:
+    """Where float64 columns lie, so that one signature serves any number of them uncopied."""
+    return np.array([(column.ctypes.data, column.strides[0]) for column in columns], np.int64)
+
+
+class _Notice(event.Listener):
+    """Explains the pause, once, when a kernel is not in Numba's cache."""
+
+    given = False
+
+    def on_start(self, _):
+        if not self.given and sys.stderr is not None and sys.stderr.isatty():
+            print("timsah: compiling for this processor, once (a few seconds)", file=sys.stderr)
+        self.given = True
+
+    def on_end(self, _):
+        pass
+
+
+_NOTICE = _Notice()
+
+
+def compile_kernel(
+    function: Callable[..., Any], helpers: list[Callable[..., Any]], arguments: list[Any]
+) -> Callable[..., Any]:
+    """Compile for these arguments, or load from the cache. Registers and empties `helpers`."""
+    while helpers:
+        register_jitable(**_INNER)(helpers.pop())
+    # Numba watches only the kernel's own file, so the cache is named after all that it can call.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    function.__qualname__ = f"{function.__name__}_{zlib.crc32(sources):08x}"
+    options = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
+    try:
+        compiled = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no cache folder can be written
+        compiled = numba.njit(**options)(function)
+    with event.install_listener("numba:compile", _NOTICE):
+        compiled.compile(tuple(numba.typeof(argument) for argument in arguments))
+    kernel: Callable[..., Any] = compiled
+    return kernel

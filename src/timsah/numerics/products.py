@@ -1,0 +1,265 @@
+"""The kernels that read rows: weighted cross-products of columns, in all and by cell."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from timsah.arrays import Floats, Integers, Mask
+from timsah.numerics.dispatch import Kernel, helper
+from timsah.numerics.doubled import Doubled, add, multiply
+from timsah.numerics.primitives import (
+    WIDEST_STRIP,
+    WIDEST_TURN,
+    Columns,
+    Real,
+    across,
+    binade,
+    each,
+    fetch,
+    fma,
+    halves,
+    load,
+    load_down,
+    plus,
+    prefetch,
+    spread,
+    store,
+    strips,
+    turns,
+    where,
+)
+
+BLOCK_ROWS = 512
+PANEL_COLUMNS = 48
+# After its columns, a block has a column of zeros, then these working rows.
+SPARE_ROWS = 7
+LEFT, LEFT_ERROR, WEIGHT, ROW_SCALE = -6, -4, -2, -1
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Columns to be read by a kernel, each times 2 ** -exponent.
+
+    A kernel clears `keep` in rows that hold a NaN, and leaves out every row that is not kept.
+    """
+
+    columns: list[Floats]
+    exponents: Integers
+    weights: Floats | None
+    keep: Mask
+
+
+@helper
+def padded(count: int, multiple: int) -> int:
+    """Rounded up to a multiple."""
+    return (count + multiple - 1) // multiple * multiple
+
+
+def scratch(rows: int, width: int) -> Floats:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(rows * width + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + rows * width].reshape(rows, width)
+
+
+@helper
+def _stage(
+    columns: Columns,
+    scales: Floats,
+    start: int,
+    keep: Mask,
+    block: Floats,
+    squares: Floats,
+) -> None:
+    """Copy the next rows into the block, zero those left out, and find each column's length.
+
+    A weight is split into a power of four, whose root scales the row exactly, and a rest in
+    [1, 4). The lengths then bound the weighted products closely, however the weights vary.
+    """
+    count, width = len(keep), len(scales)
+    weighted = len(columns) > width
+    kept = 0.0
+    for j in range(width):
+        values = block[j]
+        squares[j] = fetch(columns, j, start, count, scales[j], values)
+        for i in range(count, padded(count, WIDEST_TURN)):
+            values[i] = 0.0
+        if squares[j] != squares[j]:
+            for i in each(count):
+                keep[i] = keep[i] & (values[i] == values[i])
+    weight, row_scale = block[WEIGHT], block[ROW_SCALE]
+    for i in each(count):
+        row_scale[i] = where(keep[i], 1.0, 0.0)
+        kept = plus(kept, row_scale[i])
+    if weighted:
+        fetch(columns, len(columns) - 1, start, count, 1.0, weight)
+        for i in each(count):
+            root = binade(np.sqrt(weight[i]))
+            weight[i] = where(root * row_scale[i] > 0.0, weight[i] / (root * root), 0.0)
+            row_scale[i] = root * row_scale[i]
+    if weighted or kept < count:
+        for j in range(width):
+            values, total = block[j], 0.0
+            for i in each(count):
+                value = where(row_scale[i] > 0.0, values[i] * row_scale[i], 0.0)
+                values[i], total = value, plus(total, value * value)
+            squares[j] = total
+
+
+@helper
+def _add_product(a: Real, b: Real, coarse: Real) -> tuple[Real, Real]:
+    """The sum and its error. `coarse` carries a bias so large that the subtraction is exact."""
+    moved = fma(a, b, coarse)
+    return moved, fma(a, b, coarse - moved)
+
+
+@helper
+def _bank(hi: Floats, lo: Floats, i: int, j: int, coarse: Real, fine: Real, bias: float) -> None:
+    hi[i, j], lo[i, j] = add(hi[i, j], lo[i, j], across(coarse - spread(bias)), across(fine))
+
+
+@helper
+def _tile(
+    block: Floats,
+    length: int,
+    bounds: Floats,
+    corner: tuple[int, int],
+    totals: tuple[Floats, Floats],
+    coming: tuple[Columns, int, int],
+    weighted: bool,
+) -> None:
+    """Add the four products of columns i, i + 1 and j, j + 1, while fetching a coming column."""
+    (i, j), (hi, lo) = corner, totals
+    left, left_error = len(block) + LEFT if weighted else i, len(block) + LEFT_ERROR
+    # By Cauchy-Schwarz, no partial sum exceeds a quarter of its bias.
+    bias00, bias01 = bounds[i] * bounds[j], bounds[i] * bounds[j + 1]
+    bias10, bias11 = bounds[i + 1] * bounds[j], bounds[i + 1] * bounds[j + 1]
+    c00, c01, c10, c11 = spread(bias00), spread(bias01), spread(bias10), spread(bias11)
+    f00 = f01 = f10 = f11 = spread(0.0)
+    for turn in turns(length):
+        prefetch(coming[0], coming[1], coming[2], turn)
+        for s in halves(turn):
+            a0, a1 = load(block, left, s), load(block, left + 1, s)
+            b0, b1 = load(block, j, s), load(block, j + 1, s)
+            c00, e00 = _add_product(a0, b0, c00)
+            c01, e01 = _add_product(a0, b1, c01)
+            c10, e10 = _add_product(a1, b0, c10)
+            c11, e11 = _add_product(a1, b1, c11)
+            if weighted:
+                a0, a1 = load(block, left_error, s), load(block, left_error + 1, s)
+                e00, e01 = fma(a0, b0, e00), fma(a0, b1, e01)
+                e10, e11 = fma(a1, b0, e10), fma(a1, b1, e11)
+            f00, f01, f10, f11 = f00 + e00, f01 + e01, f10 + e10, f11 + e11
+    _bank(hi, lo, i, j, c00, f00, bias00)
+    _bank(hi, lo, i, j + 1, c01, f01, bias01)
+    _bank(hi, lo, i + 1, j, c10, f10, bias10)
+    _bank(hi, lo, i + 1, j + 1, c11, f11, bias11)
+
+
+@Kernel
+def _cross_products(
+    columns: Columns,
+    scales: Floats,
+    keep: Mask,
+    block: Floats,
+    bounds: Floats,
+    hi: Floats,
+    lo: Floats,
+) -> None:
+    width = len(scales)
+    weighted = len(columns) > width
+    for start in range(0, len(keep), BLOCK_ROWS):
+        count = min(BLOCK_ROWS, len(keep) - start)
+        length = padded(count, WIDEST_TURN)
+        _stage(columns, scales, start, keep[start : start + count], block, bounds)
+        for j in range(width):
+            bounds[j] = (4.0 if weighted else 2.0) * math.sqrt(bounds[j])
+        # Counted down, so that the last tiles fetch the next block.
+        tiles = (width + 1) // 2 * ((width + 1) // 2 + 1) // 2
+        for panel in range(0, width, PANEL_COLUMNS):
+            end = min(panel + PANEL_COLUMNS, width)
+            for i in range(0, end, 2):
+                for k in range(2 if weighted else 0):
+                    weight, plain = block[WEIGHT], block[i + k]
+                    product, error = block[LEFT + k], block[LEFT_ERROR + k]
+                    for r in each(length):
+                        product[r] = weight[r] * plain[r]
+                        error[r] = fma(weight[r], plain[r], -product[r])
+                for j in range(max(i, panel), end, 2):
+                    coming = (columns, min(tiles, len(columns) - 1), start + BLOCK_ROWS)
+                    tiles -= 1
+                    # A constant argument gives each case a loop with no branch in it.
+                    if weighted:
+                        _tile(block, length, bounds, (i, j), (hi, lo), coming, True)
+                    else:
+                        _tile(block, length, bounds, (i, j), (hi, lo), coming, False)
+
+
+@Kernel
+def _cell_products(
+    columns: Columns,
+    scales: Floats,
+    keep: Mask,
+    block: Floats,
+    squares: Floats,
+    cells: Integers,
+    pairs: Integers,
+    products: Floats,
+    errors: Floats,
+    sums: Floats,
+) -> None:
+    weighted = len(columns) > len(scales)
+    for start in range(0, len(keep), BLOCK_ROWS):
+        count = min(BLOCK_ROWS, len(keep) - start)
+        _stage(columns, scales, start, keep[start : start + count], block, squares)
+        weight = block[WEIGHT]
+        for p in range(len(pairs)):
+            a, b = block[pairs[p, 0]], block[pairs[p, 1]]
+            product, error = products[p], errors[p]
+            for i in each(count):
+                product[i] = a[i] * b[i]
+                error[i] = fma(a[i], b[i], -product[i])
+            for i in each(count if weighted else 0):
+                product[i], error[i] = multiply(product[i], error[i], weight[i], 0.0)
+        for s in strips(len(pairs)):
+            for i in range(count):
+                cell = 2 * int(cells[start + i])
+                term_hi, term_lo = load_down(products, s, i), load_down(errors, s, i)
+                hi, lo = add(load(sums, cell, s), load(sums, cell + 1, s), term_hi, term_lo)
+                store(sums, cell, s, hi)
+                store(sums, cell + 1, s, lo)
+
+
+def block_for(rows: int, count: int) -> Floats:
+    """Working rows for a kernel that reads `count` rows of data."""
+    # One more cache line to a row puts neighbouring rows in different cache sets.
+    return scratch(rows, padded(min(count, BLOCK_ROWS), WIDEST_TURN) + 8)
+
+
+def _inputs(rows: Rows) -> tuple[list[Floats], Floats, Mask, Floats, Floats]:
+    width = len(rows.columns)
+    columns = rows.columns if rows.weights is None else [*rows.columns, rows.weights]
+    block = block_for(width + SPARE_ROWS, len(rows.keep))
+    return columns, np.ldexp(1.0, -rows.exponents), rows.keep, block, np.zeros(width + 1)
+
+
+def cross_products(rows: Rows) -> Doubled:
+    """The weighted sums of products of every two columns, on and above the diagonal."""
+    width, count = len(rows.columns), len(rows.keep)
+    out = Doubled.zeros(width + 1, width + 1)
+    seconds = width**2 / 2 * (1e-4 + 2e-7 * count)
+    # A program that keeps fitting tables of some size is a loop, which gains from compiling early.
+    seconds += 2e-5 * min(count, 1000)
+    _cross_products(seconds, *_inputs(rows), out.hi, out.lo)
+    return out[:width, :width]
+
+
+def cell_products(rows: Rows, cells: Integers, size: int, pairs: Integers) -> Doubled:
+    """For each of `size` cells, the weighted sums of products of the given pairs of columns."""
+    count, width = len(cells), padded(len(pairs), WIDEST_STRIP)
+    sums, terms = scratch(2 * size, width), block_for(2 * width, count)
+    seconds = count * (1e-5 + 1e-7 * len(pairs))
+    cells = np.require(cells, np.int32, ("C", "W"))
+    _cell_products(seconds, *_inputs(rows), cells, pairs, terms[:width], terms[width:], sums)
+    return Doubled(sums[::2, : len(pairs)], sums[1::2, : len(pairs)])

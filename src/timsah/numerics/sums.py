@@ -1,0 +1,142 @@
+"""Cross-products of some rows, in all and by level: a value whose size ignores the row count."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from timsah.arrays import Floats, Integers
+from timsah.cells import number_cells
+from timsah.numerics.doubled import Doubled
+from timsah.numerics.products import Rows, cell_products, cross_products
+
+Factors: TypeAlias = tuple[str, ...]
+
+# Within this range, no product, inverse or low part of a double-double leaves float64's.
+_SAFE = 2.0**240
+
+
+class InfiniteColumnError(ArithmeticError):
+    """A kept row holds an infinity; the arguments are its column and its row."""
+
+
+@dataclass(frozen=True, eq=False)
+class CellSums:
+    """For each combination of levels that occurs, the sums of products of some pairs of columns."""
+
+    cells: Integers  # a row per factor, a column per combination
+    pairs: Integers  # a row per pair, in sorted order; the first is (0, 0)
+    sums: Doubled  # a row per combination, a column per pair
+
+    def of(self, left: Integers, right: Integers) -> Doubled:
+        """The sums for these pairs of columns. A pair that was not summed is a KeyError."""
+        wanted = np.minimum(left, right) << 32 | np.maximum(left, right)
+        known = self.pairs[:, 0] << 32 | self.pairs[:, 1]
+        found = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+        if (known[found] != wanted).any():
+            raise KeyError("pair")
+        return self.sums[:, found]
+
+    def merge(self, other: "CellSums") -> "CellSums":
+        """The sums of both, whose codes must mean the same levels."""
+        both = np.concatenate([self.cells, other.cells], axis=1)
+        numbers, cells = number_cells(list(both), both.max(axis=1, initial=0) + 1, compact=True)
+        mine, theirs = np.split(numbers, [self.cells.shape[1]])
+        sums = Doubled.zeros(cells.shape[1], len(self.pairs))
+        sums[mine] = self.sums
+        sums[theirs] = sums[theirs] + other.sums
+        return CellSums(cells, self.pairs, sums)
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """Weighted sums of products of columns, each taken times 2 ** -exponent. Column 0 is ones."""
+
+    exponents: Integers
+    overall: Doubled  # on and above the diagonal
+    by_cell: dict[Factors, CellSums]
+
+    def between(self, left: Integers, right: Integers) -> Doubled:
+        """The sums over all rows of each of these columns times each of those."""
+        return self.overall[np.minimum.outer(left, right), np.maximum.outer(left, right)]
+
+    def rescaled(self, exponents: Integers) -> "Sums":
+        """The same sums under other exponents."""
+        shift = self.exponents - exponents
+        if not shift.any():
+            return self
+        by_cell = {
+            factors: replace(table, sums=table.sums.shifted(shift[table.pairs].sum(axis=1)))
+            for factors, table in self.by_cell.items()
+        }
+        return Sums(exponents, self.overall.shifted(shift[:, None] + shift), by_cell)
+
+    def recoded(self, codes: Mapping[str, Integers]) -> "Sums":
+        """With each level of these factors given a new code."""
+        by_cell = {}
+        for factors, table in self.by_cell.items():
+            rows = zip(factors, table.cells, strict=True)
+            cells = np.array([codes[f][row] if f in codes else row for f, row in rows])
+            by_cell[factors] = replace(table, cells=cells)
+        return replace(self, by_cell=by_cell)
+
+    def merge(self, other: "Sums") -> "Sums":
+        """The sums of the rows of both."""
+        exponents = np.maximum(self.exponents, other.exponents)
+        # A column of zeros has no scale of its own.
+        exponents = np.where(self.overall.hi.diagonal() == 0, other.exponents, exponents)
+        exponents = np.where(other.overall.hi.diagonal() == 0, self.exponents, exponents)
+        a, b = self.rescaled(exponents), other.rescaled(exponents)
+        by_cell = {factors: table.merge(b.by_cell[factors]) for factors, table in a.by_cell.items()}
+        return Sums(exponents, a.overall + b.overall, by_cell)
+
+
+def _exponent(rows: Rows, column: int) -> int:
+    """The power of two that brings a column, times the root of its weight, to about 1."""
+    used = rows.keep if rows.weights is None else rows.keep & (rows.weights > 0)
+    sizes: Floats = np.where(used, np.abs(rows.columns[column]), 0.0)
+    largest = sizes.max(initial=0.0)
+    if math.isinf(largest):
+        raise InfiniteColumnError(column, int(sizes.argmax()))
+    exponent = math.frexp(largest)[1]
+    if rows.weights is not None and largest:
+        weighted = np.ldexp(sizes, -exponent)[used] * np.sqrt(rows.weights[used])
+        exponent += math.frexp(weighted.max())[1]
+    return min(max(exponent, -1000), 1000)
+
+
+def sum_rows(
+    rows: Rows,
+    codes: Mapping[str, tuple[Integers, int]],
+    wanted: Mapping[Factors, Integers],
+) -> Sums:
+    """Sum some rows. `codes` gives each factor's codes and its number of levels."""
+    overall = cross_products(rows)
+    squares = overall.hi.diagonal()
+    safe = (squares > 1 / _SAFE) & (squares < _SAFE)
+    if not safe.all():
+        exponents = rows.exponents.copy()
+        exponents[~safe] = [_exponent(rows, int(column)) for column in np.flatnonzero(~safe)]
+        if (exponents != rows.exponents).any():
+            rows = replace(rows, exponents=exponents)
+            overall = cross_products(rows)
+    by_cell = {
+        factors: sum_cells(rows, [codes[factor] for factor in factors], pairs)
+        for factors, pairs in wanted.items()
+    }
+    return Sums(rows.exponents, overall, by_cell)
+
+
+def sum_cells(rows: Rows, codes: Sequence[tuple[Integers, int]], pairs: Integers) -> CellSums:
+    """Sum some pairs of columns by the levels of some factors. `rows.keep` must be final."""
+    numbers, cells = number_cells([c for c, _ in codes], [size for _, size in codes])
+    used, renumbered = np.unique(pairs, return_inverse=True)
+    few = Rows([rows.columns[j] for j in used], rows.exponents[used], rows.weights, rows.keep)
+    sums = cell_products(few, numbers, cells.shape[1], renumbered.reshape(-1, 2))
+    present = sums.hi[:, 0] != 0
+    if rows.weights is not None:
+        # As in R, a level whose rows all weigh nothing still has a coefficient.
+        present[numbers[rows.keep & (rows.weights == 0)]] = True
+    return CellSums(cells[:, present], pairs, sums[present])

@@ -1,0 +1,1 @@
+"""Finished numbers -> R's text, figures and HTML."""

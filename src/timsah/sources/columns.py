@@ -1,0 +1,152 @@
+"""The two forms that a column takes: float64 numbers, or codes for labels."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from timsah.arrays import Floats, Integers
+from timsah.cells import squeeze
+from timsah.formula.numerals import spell
+
+# A "code" column holds numbers that the model uses only as labels, so they are never rounded.
+Kind: TypeAlias = Literal["number", "logical", "date", "datetime", "text", "code"]
+
+SECONDS_PER_DAY = 86_400
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Numbers, logicals as 0 and 1, or days or seconds since 1970. NaN is missing."""
+
+    values: Floats
+    kind: Kind = "number"
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a factor's levels are ordered and contrasted, whichever of them turn up."""
+
+    declared: bool = False  # the levels are listed in their order
+    numeric: bool = False  # levels that are numbers sort by value
+    first: tuple[str, ...] = ()
+    baseline: str | None = None  # a level named by relevel, which must exist
+    parts: tuple["Style", ...] = ()  # of an interaction
+    separator: str = "."
+    contrast: str = "treatment"
+    base: int = 1
+    numbered: bool = False  # columns are named by position, not by level
+    columns: int | None = None  # how many contrasts to keep
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Positions in `levels`, a series of distinct strings. -1 is missing."""
+
+    codes: Integers
+    levels: pl.Series
+    style: Style = field(default_factory=Style)
+
+    def lookup(self, table: np.ndarray, missing: float) -> np.ndarray:
+        """For each row, its level's entry in the table."""
+        return np.asarray(np.append(table, np.array(missing, table.dtype)).take(self.codes))
+
+    def renamed(self, names: pl.Series, style: Style) -> "Labels":
+        """With a new name for each level. Equal names merge, and null makes a level missing."""
+        merged = encode(names)
+        return Labels(self.lookup(merged.codes, -1), merged.levels, style)
+
+
+Column: TypeAlias = Numbers | Labels
+
+
+def strings(values: list[str] | tuple[str, ...] | list[str | None]) -> pl.Series:
+    """A series of strings, even when there are none."""
+    return pl.Series(values, dtype=pl.String)
+
+
+def physical_codes(series: pl.Series) -> Integers:
+    """The codes of a categorical series, with -1 for null."""
+    codes = series.to_physical()
+    if codes.has_nulls():
+        return codes.cast(pl.Int32).fill_null(-1).to_numpy()
+    array = codes.to_numpy()
+    return array.view(np.int32) if array.itemsize == 4 else array.astype(np.int32)
+
+
+def encode(text: pl.Series) -> Labels:
+    """Number the distinct strings of a series."""
+    categories = pl.Categories.random()
+    coded = text.cast(pl.Categorical(categories))
+    return Labels(physical_codes(coded), categories.to_series())
+
+
+def positions(labels: pl.Series, levels: pl.Series) -> Integers:
+    """Where each label stands among the distinct levels; -1 if nowhere."""
+    if labels is levels:
+        return np.arange(len(levels), dtype=np.int32)
+    codes = encode(pl.concat([levels, labels])).codes
+    place = np.full(len(codes) + 1, -1, np.int32)
+    place[codes[: len(levels)]] = np.arange(len(levels))
+    return place[codes[len(levels) :]]
+
+
+def united(left: pl.Series, right: pl.Series) -> tuple[pl.Series, Integers]:
+    """The left levels followed by the new ones on the right, and where each right one stands."""
+    places = positions(right, left)
+    new = np.flatnonzero(places < 0)
+    places[new] = len(left) + np.arange(len(new))
+    return pl.concat([left, right.gather(new)], rechunk=True) if len(new) else left, places
+
+
+def _spell_all(values: Floats, kind: Kind) -> pl.Series:
+    if kind == "logical":
+        return strings(["TRUE" if value else "FALSE" for value in values])
+    if kind in ("date", "datetime") and (np.abs(values) < 1e11).all():
+        micros = values * (1e6 * SECONDS_PER_DAY if kind == "date" else 1e6)
+        moments = pl.Series(micros).cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
+        return moments.dt.to_string("%F" if kind == "date" else "%F %T%.f")
+    whole = (values == np.floor(values)) & (np.abs(values) < 2.0**63)
+    names = pl.Series(np.where(whole, values, 0).astype(np.int64)).cast(pl.String)
+    others = np.flatnonzero(~whole)
+    return names.scatter(others, [spell(v) for v in values[others]]) if len(others) else names
+
+
+def label_integers(values: Integers) -> Labels:
+    """Whole numbers as labels, exactly."""
+    least, most = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    if most - least < 1 << 31:
+        wide = values if values.dtype.itemsize == 8 else values.astype(np.int64)
+        codes, present = squeeze((wide - least).astype(np.int32), most - least + 1)
+        distinct = present.astype(wide.dtype) + least
+    else:
+        distinct, codes = np.unique(values, return_inverse=True)
+    return Labels(codes, pl.Series(distinct).cast(pl.String), Style(numeric=True))
+
+
+def as_labels(column: Column) -> Labels:
+    """What R's `factor` makes of a column."""
+    if isinstance(column, Labels):
+        return column
+    values = np.atleast_1d(column.values)
+    known = ~np.isnan(values)
+    filled = values if known.all() else values[known]
+    with np.errstate(invalid="ignore"):
+        whole = filled.astype(np.int64)
+    if column.kind == "number" and (whole == filled).all():
+        found = label_integers(whole)
+    else:
+        distinct, which = np.unique(filled, return_inverse=True)
+        names = _spell_all(distinct, column.kind)
+        found = Labels(which, names).renamed(names, Style(numeric=column.kind == "number"))
+    codes = found.codes
+    if filled is not values:
+        codes = np.full(len(values), -1, np.int32)
+        codes[known] = found.codes
+    return Labels(codes.reshape(np.shape(column.values)), found.levels, found.style)
+
+
+def is_missing(column: Column) -> np.ndarray:
+    """Which rows have no value."""
+    return np.isnan(column.values) if isinstance(column, Numbers) else column.codes < 0

@@ -1,0 +1,91 @@
+"""Tables in memory. Columns are sliced where they lie, and converted a batch at a time."""
+
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterator
+
+import numpy as np
+import polars as pl
+
+from timsah.errors import TimsahError
+from timsah.sources.columns import Kind
+from timsah.sources.convert import Cells, kind_of
+from timsah.sources.source import Batch, Part, Request, Source, settled
+from timsah.sources.threads import thread_count
+
+MOST_ROWS = 1 << 19
+LEAST_ROWS = 1 << 12
+COPIED_CELLS = 1 << 20  # a batch's own memory, in doubles
+PRODUCTS_PER_BATCH = 1 << 32  # keeps Ctrl-C prompt
+WORTH_A_THREAD = 1 << 22  # products
+
+
+def _is_copied(cells: Cells) -> bool:
+    if isinstance(cells, np.ndarray):
+        return cells.dtype != np.float64
+    return cells.dtype != pl.Float64 or cells.has_nulls() or cells.n_chunks() > 1
+
+
+def batch_bounds(size: int, width: int, copied: int) -> list[int]:
+    """Where to cut a table so that threads share it evenly and copies stay small."""
+    products = (width + 4) ** 2
+    rows = min(MOST_ROWS, COPIED_CELLS // (copied + 1), PRODUCTS_PER_BATCH // products)
+    count = -(-size // max(rows, min(LEAST_ROWS, MOST_ROWS)))
+    if size * products > 2 * WORTH_A_THREAD and size > LEAST_ROWS:
+        threads = min(thread_count(), size * products // WORTH_A_THREAD)
+        count = -(-count // threads) * threads
+    return [size * k // max(count, 1) for k in range(max(count, 1) + 1)]
+
+
+class MemorySource(Source):
+    """Named columns of one length, each fetched from the user's table when first needed."""
+
+    def __init__(self, names: Collection[str], fetch: Callable[[str], Cells], size: int) -> None:
+        self._names, self._fetch, self.size = tuple(names), fetch, size
+        self._fetched: dict[str, Cells] = {}
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> "MemorySource":
+        """A Polars table as it is now: a clone shares its memory, but not later changes."""
+        return cls(frame.columns, frame.clone().get_column, frame.height)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns."""
+        return self._names
+
+    def cells(self, name: str) -> Cells:
+        """A whole column."""
+        if name not in self._fetched:
+            cells = self._fetch(name)
+            if len(cells) != self.size:
+                raise TimsahError(
+                    f"Column {name!r} has {len(cells):,} values, but the table has "
+                    f"{self.size:,} rows. Give every column the same length."
+                )
+            self._fetched[name] = cells
+        return self._fetched[name]
+
+    def kinds(self, names: Collection[str], labels: Collection[str]) -> dict[str, Kind]:
+        """What these columns hold."""
+        return {name: settled(kind_of(name, self.cells(name)), name in labels) for name in names}
+
+    def batch(self, start: int, stop: int, request: Request) -> Batch:
+        """Some of the rows."""
+
+        def sliced(name: str) -> Cells:
+            cells = self.cells(name)
+            if isinstance(cells, np.ndarray):
+                return cells[start:stop]
+            return cells if stop - start == self.size else cells.slice(start, stop - start)
+
+        return Batch.of(stop - start, sliced, request)
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        """The rows, in slices."""
+        bounds = [0, self.size]
+        if self.size > min(LEAST_ROWS, MOST_ROWS):
+            copied = sum(_is_copied(self.cells(name)) for name in request.kinds) + request.derived
+            bounds = batch_bounds(self.size, len(request.kinds) + request.derived, copied)
+        for start, stop in itertools.pairwise(bounds):
+            yield functools.partial(self.batch, start, stop, request)

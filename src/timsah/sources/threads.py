@@ -1,0 +1,49 @@
+"""How many threads to use, and an ordered map over them that holds only a few items at once."""
+
+import collections
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import polars as pl
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SETTINGS = ("TIMSAH_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS")
+
+
+def thread_count() -> int:
+    """The first thread setting that is set, or else the processors that this process may use."""
+    for setting in SETTINGS:
+        value = os.environ.get(setting, "").split(",")[0].strip()
+        if value.isdecimal() and int(value) > 0:
+            return int(value)
+    # Polars knows of container quotas, but looks only once.
+    count = pl.thread_pool_size()
+    return min(count, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else count
+
+
+def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, on threads when there are several items."""
+    rest = iter(items)
+    head = list(itertools.islice(rest, 2))
+    threads = thread_count() if len(head) > 1 else 1
+    queue = itertools.chain((head.pop(0) for _ in range(len(head))), rest)
+    if threads == 1:
+        yield from map(function, queue)
+        return
+    # A pool of its own for each pass: one that outlived a fork would have no threads.
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="timsah")
+    pending: collections.deque[Future[Result]] = collections.deque()
+    try:
+        for item in queue:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
