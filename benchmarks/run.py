@@ -10,7 +10,7 @@ import sys
 
 import harness
 
-for module in ("in_memory",):
+for module in ("in_memory", "descending"):
     importlib.import_module(module)
 
 

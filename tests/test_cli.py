@@ -48,3 +48,12 @@ def test_bad_input_is_one_short_message():
 )
 def test_help_and_version(arguments, words):
     assert words in timsah(*arguments).stdout
+
+
+@pytest.mark.parametrize(("suffix", "mark"), [("png", b"PNG"), ("svg", b"<svg"), ("pdf", b"%PDF")])
+def test_descend_with_a_plot(tmp_path, suffix, mark):
+    options = ["--rate", 0.043, "--steps", 6, "--fixed", "(Intercept)=-8.4761", "--json"]
+    plot = tmp_path / f"steps.{suffix}"
+    run = timsah("descend", "agirlik ~ uzunluk", ALLIGATORS, *options, "--plot", plot)
+    assert json.loads(run.stdout)["coefficients"][1]["estimate"] == pytest.approx(3.418982)
+    assert mark in plot.read_bytes()

@@ -10,15 +10,29 @@ from timsah.errors import TimsahError, TimsahWarning
 
 if TYPE_CHECKING:
     from timsah import datasets
+    from timsah.descents import Descent, descend, plot_descents
     from timsah.fit import Fit, lm
     from timsah.present.printout import Printout
 
 __version__ = "0.1.0"
-__all__ = ["Fit", "Printout", "TimsahError", "TimsahWarning", "datasets", "lm"]
+__all__ = [
+    "Descent",
+    "Fit",
+    "Printout",
+    "TimsahError",
+    "TimsahWarning",
+    "datasets",
+    "descend",
+    "lm",
+    "plot_descents",
+]
 
 _HOMES = {
     "Fit": "fit",
     "lm": "fit",
+    "Descent": "descents",
+    "descend": "descents",
+    "plot_descents": "descents",
     "Printout": "present.printout",
     "datasets": "datasets",
 }

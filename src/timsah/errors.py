@@ -1,5 +1,6 @@
 """The error and the warning that users meet, and helpers for wording them."""
 
+import numbers
 import os
 import sys
 import warnings
@@ -52,6 +53,12 @@ def require_choice(option: str, value: object, choices: Collection[str]) -> None
     """Refuse a value that is not among the choices, and list them."""
     if not isinstance(value, str) or value not in choices:
         raise TimsahError(f"{option} cannot be {value!r}. Choose from {listing(choices, 40)}.")
+
+
+def require_count(option: str, value: object, least: int) -> None:
+    """Refuse anything but a whole number from `least` up."""
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise TimsahError(f"{option} must be a whole number, {least} or more, not {value!r}.")
 
 
 def require_fraction(option: str, value: object, example: float) -> None:

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import polars as pl
 
 from timsah.arrays import Floats
+from timsah.descent.cost import cost_at
 from timsah.design.recipe import Question
 from timsah.errors import require_fraction, warn
 from timsah.fitting.model import Model, fit_model
+from timsah.fitting.prediction import Predictor
 from timsah.fitting.residuals import per_row
 from timsah.inference import coefficients, intervals
 from timsah.inference.covariance import Estimates
@@ -17,6 +19,12 @@ from timsah.inference.spread import residual_spread
 from timsah.present import summary
 from timsah.present.printout import Printout
 from timsah.sources.opening import open_source
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from timsah.present.figures.canvas import Look
 
 Unseen = Literal["error", "nan"]
 
@@ -74,7 +82,7 @@ class Fit:
 
     def predict(self, new: Any, *, unseen: Unseen = "error") -> Floats:
         """A prediction for each row of `new`. `unseen="nan"` allows levels the fit never saw."""
-        return intervals.predicted(self._model, open_source(new), unseen)
+        return intervals.predicted(Predictor.of(self._model, unseen), open_source(new))
 
     def interval(
         self,
@@ -86,7 +94,47 @@ class Fit:
     ) -> pl.DataFrame:
         """`fit lwr upr se_fit` for each row of `new`: for its mean, or for a new observation."""
         band = intervals.Band.of(self._estimates, kind, level)
-        return pl.concat(intervals.predictions(self._model, open_source(new), unseen, band))
+        predictor = Predictor.of(self._model, unseen)
+        return pl.concat(intervals.predictions(predictor, open_source(new), band))
+
+    def cost(self, coef: Mapping[str, float] | None = None) -> float:
+        """Half the mean squared error at these coefficients; the others keep their fitted value."""
+        return cost_at(self._model, coef or {})
+
+    def plot(
+        self,
+        *columns: str,
+        band: Literal["confidence", "prediction"] | None = None,
+        level: float = 0.95,
+        at: float | Mapping[str, Any] | None = None,
+        line: bool = True,
+        ax: "Axes | None" = None,
+        **look: "Unpack[Look]",
+    ) -> "Figure":
+        """The data and the fitted line: a panel for each predictor, or for those named.
+
+        `band` shades an interval, `at` marks a prediction, and `line=False` shows the data alone.
+        `title`, `xlabel`, `ylabel`, `xlim` and `ylim` can be set on this and every other figure.
+        """
+        from timsah.present.figures.effects import effects_figure
+
+        return effects_figure(self._estimates, columns, band, level, at, line, ax, look)
+
+    def plot_cost(
+        self,
+        *names: str,
+        fixed: Mapping[str, float] | None = None,
+        surface: bool = False,
+        ax: "Axes | None" = None,
+        **look: "Unpack[Look]",
+    ) -> "Figure":
+        """The cost against one coefficient (the first slope), or as contours or a surface over two.
+
+        The other coefficients are held at their values in `fixed`, or else at their fitted ones.
+        """
+        from timsah.present.figures.cost import cost_figure
+
+        return cost_figure(self._model, names, fixed or {}, surface, ax, look)
 
     def _brief(self) -> Printout:
         statistics = coefficients.fit_statistics(self._estimates)

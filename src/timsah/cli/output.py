@@ -1,8 +1,9 @@
-"""Results on standard output."""
+"""Where results go: standard output, or files."""
 
 import json
 import math
 import sys
+from pathlib import Path
 from typing import Any
 
 # As R does, use plain quotes where the terminal has no others.
@@ -28,3 +29,10 @@ def _finite(value: Any) -> Any:
 def show_json(document: dict[str, Any]) -> None:
     """Print strict JSON. A table becomes a list of rows, and NaN becomes null."""
     print(json.dumps(_finite(document), indent=2, default=str))
+
+
+def draw(figure: Any, path: Path) -> None:
+    """Write a figure to a file."""
+    from timsah.present.figures.canvas import save
+
+    save(figure, path)

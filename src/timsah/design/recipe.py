@@ -54,6 +54,11 @@ class Parsed:
             *self.required,
         ]
 
+    @property
+    def inputs(self) -> list[Node]:
+        """Every expression that prediction evaluates."""
+        return [*self.formula.predictors, *self.formula.offsets, *self.groupings.values()]
+
     @functools.cached_property
     def uses(self) -> tuple[list[str], set[str]]:
         """The names mentioned, and those among them that serve only as labels."""

@@ -75,6 +75,12 @@ class Model:
         """The names of the listed coefficients."""
         return self.coding.names[self.shown]
 
+    @property
+    def total_weight(self) -> float:
+        """The sum of the weights."""
+        sums = self.summary.sums
+        return float(np.ldexp(sums.overall.hi[0, 0], 2 * sums.exponents[0]))
+
     @functools.cached_property
     def placer(self) -> Placer:
         """Evaluates rows in this design."""

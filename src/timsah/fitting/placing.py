@@ -96,6 +96,18 @@ class Placer:
         slots = np.concatenate([self._slots, np.array(more, np.int64).reshape(-1, 3)])
         return linear_form(replace(rows.design, slots=slots), weights)
 
+    def expanded(self, rows: Placed) -> Floats:
+        """The design written out, a row per column, for the few uses that need it whole."""
+        design, every = rows.design, np.arange(rows.frame.size)
+        by_place = np.zeros((self.coding.size, len(every)))
+        for column, place, cells in design.slots:
+            if cells < 0:
+                by_place[place] = design.columns[column]
+            else:
+                by_place[np.maximum(place + design.cells[cells], 0), every] = design.columns[column]
+        matrix = self.coding.contrast_matrix(0)
+        return by_place[1:] if matrix is None else matrix.T @ by_place
+
     def quadratic(self, matrix: Doubled) -> "Quadratic":
         """The form x' matrix x, of rows x less their absorbed level's mean."""
         by_place = to_places(self.coding, to_places(self.coding, matrix).T)
@@ -151,4 +163,5 @@ class Quadratic:
         slots[slots[:, CELLS] < 0, CELLS] = len(design.cells) - 1
         cells = np.vstack([design.cells[:-1] + start, start])
         by_level = replace(centred, slots=slots, cells=cells)
-        return total + linear_form(by_level, self.correction) + self.constant.take(level)
+        total += linear_form(by_level, self.correction) + self.constant[level]
+        return total

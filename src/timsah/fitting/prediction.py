@@ -7,7 +7,7 @@ import numpy as np
 
 from timsah.arrays import Floats, Mask
 from timsah.design.frame import Frame
-from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN
+from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Layout
 from timsah.design.ordering import shown
 from timsah.design.recipe import having
 from timsah.errors import TimsahError, require_choice, shorten, suggest, warn
@@ -51,13 +51,16 @@ class Predictor:
     unseen: str
 
     @classmethod
-    def of(cls, model: Model, unseen: str = "error") -> "Predictor":
-        """For a model. `unseen` says what a level that the fit never saw gives."""
+    def of(cls, model: Model, unseen: str = "error", coef: Floats | None = None) -> "Predictor":
+        """For a model, or its design with other coefficients. `unseen` is "error" or "nan"."""
         require_choice("unseen", unseen, ("error", "nan"))
         placer, solution = model.placer, model.solution
         null = _null_direction(solution)
         weightless = solution.absorbed.weights.hi == 0 if solution.absorbed else None
-        weights = placer.weights(-solution.residual_weights)
+        scaled = -solution.residual_weights
+        if coef is not None:
+            scaled = Doubled.of(np.append(np.ldexp(coef, -solution.units), 0))
+        weights = placer.weights(scaled)
         return cls(placer, weights, null and placer.weights(null), weightless, unseen)
 
     def __call__(self, frame: Frame) -> tuple[Placed, Floats, int]:
@@ -95,11 +98,11 @@ class Predictor:
                 )
 
 
-def new_rows(model: Model, source: Source, more: Sequence[Node] = ()) -> tuple[Source, Request]:
+def new_rows(layout: Layout, source: Source, more: Sequence[Node] = ()) -> tuple[Source, Request]:
     """What to read from new data: the predictors, in the kinds that they had in the fit."""
-    formula = model.formula
-    nodes = [*formula.predictors, *formula.offsets, *model.recipe.parsed.groupings.values(), *more]
-    request = model.recipe.request(nodes, model.layout.request.derived + 2)
+    request = layout.recipe.request(
+        [*layout.recipe.parsed.inputs, *more], layout.request.derived + 2
+    )
     return having(source, request.kinds, "The new data"), request
 
 

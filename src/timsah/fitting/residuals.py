@@ -104,7 +104,9 @@ def _merge(
 
 
 def _request(model: Model, **changes: Any) -> Request:
-    return replace(model.layout.request, derived=model.layout.request.derived + 4, **changes)
+    return replace(
+        replace(model.layout.request, derived=model.layout.request.derived + 4), **changes
+    )
 
 
 def reduce_rows(

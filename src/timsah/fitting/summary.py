@@ -1,7 +1,7 @@
 """The mergeable summary of some rows, from which the whole fit follows."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -160,5 +160,5 @@ def merge(layout: Layout, left: Summary, right: Summary) -> Summary:
 
 def summarise(layout: Layout, source: Source) -> Summary:
     """One pass over all the rows."""
-    each = functools.partial(summarise_batch, layout)
+    each: Callable[[Batch], Summary] = functools.partial(summarise_batch, layout)
     return source.reduce(each, functools.partial(merge, layout), layout.request)

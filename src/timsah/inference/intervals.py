@@ -85,11 +85,11 @@ class Band:
 
 
 def predictions(
-    model: Model, source: Source, unseen: str, band: Band | None = None, carried: Sequence[str] = ()
+    predictor: Predictor, source: Source, band: Band | None = None, carried: Sequence[str] = ()
 ) -> Iterator[pl.DataFrame]:
     """For each batch of new rows: the carried columns, `fit`, and the band's columns."""
-    predictor, layout = Predictor.of(model, unseen), model.layout
-    source, request = new_rows(model, source)
+    layout = predictor.placer.layout
+    source, request = new_rows(layout, source)
     source = having(source, carried, "The new data")
 
     def predict(batch: Batch) -> tuple[pl.DataFrame, int]:
@@ -108,6 +108,6 @@ def predictions(
     warn_inestimable(total)
 
 
-def predicted(model: Model, source: Source, unseen: str) -> Floats:
+def predicted(predictor: Predictor, source: Source) -> Floats:
     """The predictions as one array."""
-    return np.concatenate([t.to_series().to_numpy() for t in predictions(model, source, unseen)])
+    return np.concatenate([t.to_series().to_numpy() for t in predictions(predictor, source)])

@@ -147,6 +147,27 @@ def as_labels(column: Column) -> Labels:
     return Labels(codes.reshape(np.shape(column.values)), found.levels, found.style)
 
 
+def rows_of(column: Column, rows: Integers) -> Column:
+    """Some rows of a column, copied."""
+    if isinstance(column, Numbers):
+        return Numbers(column.values[rows], column.kind)
+    codes, present = squeeze(column.codes[rows] + 1, len(column.levels) + 1)
+    if column.style.declared or not len(rows):
+        return Labels(column.codes[rows], column.levels, column.style)
+    has_gap = int(present[0] == 0)
+    return Labels(codes - has_gap, column.levels.gather(present[has_gap:] - 1), column.style)
+
+
+def joined(first: Column, second: Column) -> Column:
+    """One column followed by another of its kind."""
+    if isinstance(first, Numbers):
+        assert isinstance(second, Numbers)
+        return Numbers(np.concatenate([first.values, second.values]), first.kind)
+    assert isinstance(second, Labels)
+    levels, places = united(first.levels, second.levels)
+    return Labels(np.concatenate([first.codes, second.lookup(places, -1)]), levels, first.style)
+
+
 def is_missing(column: Column) -> np.ndarray:
     """Which rows have no value."""
     return np.isnan(column.values) if isinstance(column, Numbers) else column.codes < 0

@@ -4,6 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 import polars as pl
@@ -54,6 +55,7 @@ class Source(ABC):
     """Rows that can be read any number of times, in the same order."""
 
     label = "data"  # what the printed call shows
+    paths: tuple[Path, ...] = ()  # the files behind it, which no output may replace
     lazy = False  # whether results with a row per input row stay lazy
 
     @property

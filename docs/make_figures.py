@@ -1,0 +1,21 @@
+"""Draws the tutorial's figures by running its code: python docs/make_figures.py
+
+A block's last expression is saved under the name of the picture that follows the block.
+"""
+
+import ast
+import re
+from pathlib import Path
+
+DOCS = Path(__file__).parent
+BLOCK = re.compile(r"```python\n(.*?)```(?:\s*!\[[^]]*\]\(([^)]+)\))?", re.DOTALL)
+
+names = {}
+for code, picture in BLOCK.findall((DOCS / "tutorial.md").read_text(encoding="utf-8")):
+    statements = ast.parse(code).body
+    last = statements.pop() if picture else None
+    exec(ast.unparse(statements), names)
+    if picture.endswith(".gif"):
+        exec(ast.unparse(last).replace(Path(picture).name, (DOCS / picture).as_posix()), names)
+    elif picture:
+        eval(ast.unparse(last), names).savefig(DOCS / picture, dpi=90)

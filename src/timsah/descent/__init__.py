@@ -1,0 +1,1 @@
+"""Update rules, and the one loop that owns stopping, divergence and the path."""

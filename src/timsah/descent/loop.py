@@ -1,0 +1,234 @@
+"""The one loop of descent: it stops, notices divergence, and records the path."""
+
+import decimal
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from timsah.arrays import Floats, Integers
+from timsah.descent.cost import columns_named, finite_number, overridden
+from timsah.descent.epochs import BATCH_SIZES, Epochs
+from timsah.descent.problem import Problem, pose
+from timsah.descent.rules import RULES, Pace
+from timsah.errors import TimsahError, require_choice, require_count, warn
+from timsah.fitting.model import Model
+from timsah.progress import progress
+
+MOST_STEPS = 500_000
+MOST_EPOCHS, MOST_ROW_VISITS = 50_000, 200_000_000
+PATH_STEPS, PATH_CELLS = 100_000, 4_000_000
+FIRST_STEPS = 100  # always kept, however the path is thinned
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user chose."""
+
+    method: str = "batch"
+    rate: float | None = None
+    steps: int | None = None
+    start: float | Mapping[str, float] | Literal["random"] = 0
+    fixed: Mapping[str, float] | None = None
+    scale: bool | None = None
+    batch_size: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, [*RULES, *BATCH_SIZES])
+        if self.rate is not None and finite_number(self.rate, "rate") <= 0:
+            raise TimsahError(
+                f"rate must be positive, such as 0.01, not {self.rate!r}. "
+                "Leave it out to have it chosen."
+            )
+        require_count("steps", self.steps or 0, 0)
+        require_count("seed", self.seed, 0)
+        require_count("batch_size", 1 if self.batch_size is None else self.batch_size, 1)
+        if isinstance(self.start, str) and self.start != "random":
+            raise TimsahError(
+                f"start cannot be {self.start!r}. Give a number, a mapping or 'random'."
+            )
+
+    @property
+    def stochastic(self) -> bool:
+        """Whether a step is an epoch."""
+        return self.method in BATCH_SIZES
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished descent."""
+
+    settings: Settings
+    problem: Problem
+    rate: float | None
+    stable_rate: float
+    steps: Integers  # those that the path keeps
+    positions: Floats
+    coefs: Floats
+    costs: Floats
+    converged: bool
+    diverged: bool
+
+    @property
+    def model(self) -> Model:
+        """The exact fit."""
+        return self.problem.bowl.model
+
+
+def rounded_down(rate: float) -> str:
+    """A largest rate, in five digits that still work when typed back."""
+    return f"{float(decimal.Context(5, decimal.ROUND_DOWN).create_decimal(rate * (1 + 1e-12))):g}"
+
+
+class _Path:
+    """The first steps, the last, and every nth between; n doubles whenever the path is full."""
+
+    def __init__(self, start: Floats) -> None:
+        self.room = max(2 * FIRST_STEPS, min(PATH_STEPS, PATH_CELLS // len(start)))
+        self.kept, self.last, self.stride = {0: start}, (0, start), 1
+
+    def wants(self, step: int) -> bool:
+        return step <= FIRST_STEPS or step % self.stride == 0
+
+    def add(self, step: int, position: Floats) -> None:
+        self.last = step, position
+        if self.wants(step):
+            self.kept[step] = position
+            if len(self.kept) > self.room + 1:
+                self.stride *= 2
+                self.kept = {s: p for s, p in self.kept.items() if self.wants(s)}
+
+
+def _nearness(problem: Problem, stochastic: bool) -> tuple[float, float]:
+    """How far above the least cost a descent stops, and how far it still counts as converged."""
+    model = problem.bowl.model
+    variance = float(
+        model.solution.squared(abs(model.solution.centred.hi[-1]) / model.total_weight)
+    )
+    size = float(np.sum(np.square(problem.position(problem.best)) * problem.curvature.diagonal()))
+    rounding = 1e-28 * min(problem.elongation, 1e8) * size + 1e-300
+    if stochastic:
+        rounding += 1e-16 * variance
+        return problem.least / 200 + rounding, problem.least / 100 + rounding
+    return 1e-18 * variance + rounding, 1e-11 * variance + 100 * rounding
+
+
+def _follow(
+    problem: Problem, start: Floats, positions: Iterator[Floats], limit: int, enough: float
+) -> tuple[_Path, float, bool]:
+    """The path, its last excess cost, and whether it was cut short of overflow."""
+    path, best, root = (
+        _Path(start),
+        problem.position(problem.best),
+        problem.bowl.root @ problem.basis,
+    )
+
+    def excess_at(position: Floats) -> float:
+        distance = root @ (position - best)
+        return float(distance @ distance) / 2
+
+    excess = excess_at(start)
+    with progress("Descending") as report, np.errstate(all="ignore"):
+        for step in range(1, limit + 1):
+            if excess <= enough:
+                break
+            position = next(positions)
+            if not (excess := excess_at(position)) < 1e305:
+                return path, math.inf, True
+            path.add(step, position)
+            report(step / limit if enough < 0 else None)
+    return path, excess, False
+
+
+def _start(problem: Problem, settings: Settings, random: np.random.Generator) -> Floats:
+    model, start = problem.bowl.model, settings.start
+    if isinstance(start, str):
+        raw = problem.columns == "raw"
+        spread = 1.0 if raw else np.abs(problem.pull).max() or 1.0
+        return problem.coef(spread * random.standard_normal(len(problem.free)))
+    coef = np.zeros(len(problem.held))
+    if isinstance(start, Mapping):
+        coef = overridden(model, coef, start, "start")
+    else:
+        coef += finite_number(start, "start")
+    return overridden(model, coef, settings.fixed or {}, "fixed")
+
+
+def _problem(model: Model, settings: Settings) -> Problem:
+    if model.formula.absorbed:
+        raise TimsahError(
+            "Descent moves every coefficient, so write the factors after '|' as terms."
+        )
+    held = overridden(model, np.zeros(model.coding.width), settings.fixed or {}, "fixed")
+    fixed = columns_named(model, list(settings.fixed or {}), "fixed")
+    if not (free := sorted(set(range(len(held))) - set(fixed))):
+        raise TimsahError("No coefficient is free to move. Add a term, or take one out of fixed.")
+    automatic = settings.rate is None and settings.scale is None
+    most = math.inf if not automatic else 100 if settings.stochastic else 10_000
+    return pose(model, free, held, automatic or bool(settings.scale), most)
+
+
+def run(model: Model, settings: Settings) -> Run:
+    """Descend. What went wrong, if anything, is in the result; `complain` says it."""
+    problem, random = _problem(model, settings), np.random.default_rng(settings.seed)
+    coef = _start(problem, settings, random)
+    if not problem.bowl.at(coef) < 1e305:
+        raise TimsahError("The cost at the start overflows. Start nearer, or rescale the columns.")
+    start, most = problem.position(coef), MOST_STEPS
+    if settings.stochastic:
+        size = settings.batch_size or BATCH_SIZES[settings.method]
+        rule = Epochs(problem, size, random).rule()
+        most = min(MOST_EPOCHS, max(100, MOST_ROW_VISITS // model.summary.nobs))
+    else:
+        rule = RULES[settings.method]
+    rate = (settings.rate or rule.default_rate(problem, start)) if rule.default_rate else None
+    stable = rule.stability / problem.curvatures[1]
+    # A stochastic rule is sure to work below its stable rate, but may work above it too.
+    doomed = (rate or 0) > stable and not settings.stochastic
+    enough, near = _nearness(problem, settings.stochastic)
+    limit, enough = (
+        (0 if doomed else most, enough) if settings.steps is None else (settings.steps, -1)
+    )
+    positions = rule.steps(problem, start, Pace(rate or 0.0, settings.rate is None))
+    path, excess, overflowed = _follow(problem, start, positions, limit, enough)
+    kept = path.kept | dict([path.last])
+    places = np.array(list(kept.values()))
+    coefs = np.vstack([coef, problem.coef(places[1:])])
+    costs = problem.bowl.at(coefs)
+    diverged = doomed or overflowed or bool((rate or 0) > stable and costs[-1] > 2 * costs[0])
+    converged = excess <= near and not diverged
+    steps = np.array(list(kept))
+    return Run(settings, problem, rate, stable, steps, places, coefs, costs, converged, diverged)
+
+
+def slowness(done: Run) -> str | None:
+    """Why a descent was slow, if its columns are the reason."""
+    if done.problem.elongation < 100 or done.diverged or (done.converged and done.steps[-1] < 1000):
+        return None
+    valley = f"the cost is {done.problem.elongation:,.0f} times as curved one way as another"
+    if done.problem.columns == "raw":
+        return f"The columns are badly scaled: {valley}, so descent is slow. Try scale=True."
+    return f"The columns are much alike: {valley}, so descent is slow. Try method='conjugate'."
+
+
+def complain(done: Run) -> None:
+    """Raise or warn about a descent that diverged or gave up."""
+    settings = done.settings
+    if settings.rate is not None and done.rate is None:
+        warn(f"Method {settings.method!r} chooses the length of each step, so rate is not used.")
+    if done.diverged:
+        limit = f"The largest rate that works is {rounded_down(done.stable_rate)}"
+        message = (
+            f"The rate {done.rate:g} diverges on these {done.problem.columns} columns. "
+            f"{limit if math.isfinite(done.stable_rate) else 'Lower it'}; "
+            "or leave rate out to have it chosen."
+        )
+        if settings.steps is None:
+            raise TimsahError(message)
+        warn(message)
+    elif settings.steps is None and not done.converged:
+        advice = slowness(done) or "Try another rate, or leave it out to have it chosen."
+        warn(f"Descent gave up after {done.steps[-1]:,} steps, short of the minimum. {advice}")

@@ -1,0 +1,64 @@
+"""A sample of the fitted rows, for drawing."""
+
+import functools
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from timsah.arrays import Floats, Integers
+from timsah.fitting.model import Model
+from timsah.fitting.residuals import Residuals, reduce_rows
+from timsah.sources.columns import Column, joined, rows_of
+
+SAMPLE_ROWS = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Some rows, out of `read` input rows."""
+
+    read: int
+    rows: Integers  # their positions in the input
+    columns: Mapping[str, Column]
+    values: Mapping[str, Floats]
+
+    def merge(self, other: "Sample") -> "Sample":
+        """These rows followed by those."""
+        return Sample(
+            self.read + other.read,
+            np.concatenate([self.rows, self.read + other.rows]),
+            {name: joined(column, other.columns[name]) for name, column in self.columns.items()},
+            {name: np.concatenate([v, other.values[name]]) for name, v in self.values.items()},
+        )
+
+    def only(self, chosen: Integers) -> "Sample":
+        """Some of these rows."""
+        columns = {name: rows_of(column, chosen) for name, column in self.columns.items()}
+        values = {name: v[chosen] for name, v in self.values.items()}
+        return Sample(self.read, self.rows[chosen], columns, values)
+
+
+def drawn(residuals: Residuals, share: float) -> Integers:
+    """About this share of a batch's fitted rows. The batch itself seeds the draw."""
+    frame = residuals.rows.frame
+    used = frame.keep if frame.weights is None else frame.keep & (frame.weights > 0)
+    if share >= 1:
+        return np.flatnonzero(used)
+    random = np.random.default_rng(zlib.crc32(np.nan_to_num(residuals.scaled[:64]).tobytes()))
+    chosen = np.sort(random.choice(frame.size, random.binomial(frame.size, share), replace=False))
+    return chosen[used[chosen]]
+
+
+def _sample(share: float, residuals: Residuals) -> Sample:
+    frame = residuals.rows.frame
+    values = {"resid": residuals.values}
+    whole = Sample(frame.size, np.arange(frame.size), frame.scope.batch.columns, values)
+    return whole.only(drawn(residuals, share))
+
+
+def sample_rows(model: Model, size: int = SAMPLE_ROWS) -> Sample:
+    """All the fitted rows if they are few, and otherwise about `size` of them, with residuals."""
+    each: Callable[[Residuals], Sample] = functools.partial(_sample, size / model.summary.nobs)
+    return reduce_rows(model, "A figure", each, Sample.merge)

@@ -1,0 +1,1 @@
+"""Matplotlib figures. None needs a screen or touches Matplotlib's global state."""

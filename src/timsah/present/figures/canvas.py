@@ -1,0 +1,123 @@
+"""What all figures share: colours, panels, labels that stay as typed, and saving."""
+
+import io
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, TypedDict
+
+import matplotlib.figure
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from timsah.errors import TimsahError, require_choice, shorten
+from timsah.writing import PathLike, format_of, replacing
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#8C6D00")
+MARKERS = "os^Dv<>P"
+BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#555555"
+FORMATS = ("png", "svg", "pdf")
+
+
+class Look(TypedDict, total=False):
+    """What can be set on any figure."""
+
+    title: str
+    xlabel: str
+    ylabel: str
+    xlim: tuple[float, float]
+    ylim: tuple[float, float]
+
+
+class Figure(matplotlib.figure.Figure):
+    """A figure that a notebook can show without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def plain(text: object, width: int = 200) -> str:
+    """Text that Matplotlib will not read as mathematics."""
+    return shorten(str(text), width).replace("$", r"\$")
+
+
+def style(axes: Axes) -> Axes:
+    """A light grid behind the data, and no box."""
+    axes.grid(True, color="#888888", alpha=0.22, linewidth=0.8)
+    axes.set_axisbelow(True)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def panels(
+    count: int, ax: Axes | None = None, across: int = 3, solid: int | None = None
+) -> tuple[matplotlib.figure.Figure, list[Axes]]:
+    """A new figure of some panels, or the user's own axes. Panel `solid` has three dimensions."""
+    if ax is not None:
+        if count > 1 or (solid is not None and ax.name != "3d"):
+            raise TimsahError(
+                "ax= holds one panel, and a surface needs projection='3d'. "
+                "Name the one predictor to show, or leave ax out."
+            )
+        figure = ax.get_figure(root=True)
+        assert figure is not None
+        return figure, [style(ax)]
+    columns = 2 if count == 4 else min(count, across)
+    rows = math.ceil(count / columns)
+    width, height = (6.4, 4.4) if count == 1 else (5.2, 4.2) if count == 2 else (4.3, 3.4)
+    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    FigureCanvasAgg(figure)
+    each = [
+        figure.add_subplot(rows, columns, k + 1, projection="3d" if k == solid else None)
+        for k in range(count)
+    ]
+    return figure, [style(axes) for axes in each]
+
+
+def label(axes: Axes, look: Look, **defaults: str) -> None:
+    """Set the user's labels and limits, or else the default labels."""
+    settings: dict[str, Any] = {**defaults, **look}
+    for key, value in settings.items():
+        require_choice("A figure's option", key, list(Look.__annotations__))
+        axes.set(**{key: value if key.endswith("lim") else plain(value)})
+
+
+def label_all(axes: Sequence[Axes], look: Look) -> Look:
+    """Give a title to the whole of a figure of several panels; returns the rest of the look."""
+    rest = look.copy()
+    if len(axes) > 1 and "title" in rest:
+        axes[0].figure.suptitle(plain(rest.pop("title")))
+    return rest
+
+
+def legend(axes: Axes, entries: Iterable[tuple[Artist, str]], title: str | None = None) -> None:
+    """A legend of these artists."""
+    handles, names = zip(*entries, strict=True)
+    heading = title and plain(title, 30)
+    texts = [plain(name, 40) for name in names]
+    axes.legend(handles, texts, title=heading, fontsize="small", framealpha=0.7, edgecolor="none")
+
+
+def footnote(axes: Axes, notes: Iterable[str | None]) -> None:
+    """Say under the figure how it was made; in the panel's corner if the figure is the user's."""
+    if text := plain(" ".join(filter(None, notes)), 400):
+        if isinstance(axes.figure, Figure):
+            axes.figure.supxlabel(text, fontsize="small", color=GREY, wrap=True)
+        else:
+            axes.text(0.99, 0.01, text, transform=axes.transAxes, ha="right", size="x-small")
+
+
+def dots(count: int) -> dict[str, Any]:
+    """How to draw this many points so that their density shows."""
+    size, alpha = (28, 0.85) if count <= 100 else (14, 0.55) if count <= 1000 else (6, 0.35)
+    return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > 1000}
+
+
+def save(figure: matplotlib.figure.Figure, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Write a figure in the format that the path's name asks for."""
+    kind = format_of(path, FORMATS)
+    with replacing(path, inputs) as file:
+        figure.savefig(file, format=kind, dpi=150)

@@ -1,0 +1,202 @@
+"""Figures and animations of gradient descent."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from timsah.arrays import Floats, Integers
+from timsah.descent.loop import Run
+from timsah.errors import TimsahError, require_count
+from timsah.formula import syntax
+from timsah.inference.effects import Effects
+from timsah.inference.sampling import sample_rows
+from timsah.present import scene
+from timsah.present.figures import canvas
+from timsah.present.figures.canvas import COLOURS, GREY, Look
+from timsah.present.figures.cost import Slice, draw_slice
+from timsah.present.figures.effects import on_axis, sample_note
+from timsah.present.wording import words_in
+from timsah.writing import PathLike, format_of, replacing
+
+SHOWN_STEPS = 12
+_DASHES = ("-", "--", "-.", ":")
+
+# A panel draws its background, and returns the artists of each shown step.
+Panel = Callable[[Any, Run, Integers, Floats, Look], list[list[Artist]]]
+
+
+def _dot(axes: Any, place: Sequence[float], colour: Floats) -> Artist:
+    [dot] = axes.plot(*([v] for v in place), "o", color=colour, mec="white", ms=8, zorder=5)
+    assert isinstance(dot, Artist)
+    return dot
+
+
+def _trail(axes: Any, points: Floats, rows: Integers, colours: Floats) -> list[list[Artist]]:
+    """For each shown step, its dot and the path that led there from the one before."""
+    artists = []
+    for before, row, colour in zip(np.append(0, rows), rows, colours, strict=False):
+        leg = points[before : row + 1]
+        leg = np.vstack([leg[:: len(leg) // 200 * 2 + 1], leg[-1]])
+        line = axes.plot(*leg.T, color=GREY, linewidth=0.9, zorder=4)
+        artists.append([*line, _dot(axes, points[row], colour)])
+    return artists
+
+
+def _drawable(values: Floats, ends: Any) -> Floats:
+    """Numbers far off the axes would overflow in drawing."""
+    margin = 1e4 * np.ptp(ends)
+    return np.asarray(np.clip(values, min(ends) - margin, max(ends) + margin))
+
+
+def _data_panel(effects: Effects, name: str) -> Panel:
+    def draw(
+        axes: Axes, run: Run, rows: Integers, colours: Floats, look: Look
+    ) -> list[list[Artist]]:
+        x, y = on_axis(axes, effects.numbers(name)), effects.points(name)
+        axes.scatter(x, y, color=GREY, zorder=3, **canvas.dots(len(x)))
+        grid = effects.grid(name, look.get("xlim"))
+        along, heights = on_axis(axes, grid), scene.lines(effects, name, grid, run.coefs[rows])
+        visible = heights[np.isin(rows, scene.in_view(run, rows))]
+        axes.update_datalim([(along[0], np.nanmin(visible)), (along[-1], np.nanmax(visible))])
+        axes.set_ylim(axes.get_ylim())
+        canvas.label(axes, look, xlabel=name, ylabel=syntax.label(run.model.formula.response))
+        each = zip(_drawable(heights, axes.get_ylim()), colours, strict=True)
+        return [list(axes.plot(along, line, color=colour, linewidth=1.8)) for line, colour in each]
+
+    return draw
+
+
+def _cost_panel(
+    axes: Any, run: Run, rows: Integers, colours: Floats, look: Look
+) -> list[list[Artist]]:
+    problem, seen = run.problem, scene.in_view(run, np.arange(len(run.steps)))
+    view = Slice.around(problem.bowl, problem.free, problem.best, run.coefs[seen])
+    draw_slice(axes, view, look)
+    free = [
+        _drawable(run.coefs[:, j], ends) for j, ends in zip(view.free, view.limits, strict=True)
+    ]
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+    if len(free) == 1 or axes.name == "3d":
+        free.append(_drawable(run.costs, (0, run.costs[seen].max())))
+    if axes.name == "3d":
+        axes.set_zlim(axes.get_zlim())
+        free = [np.where(run.costs <= run.costs[seen].max(), each, np.nan) for each in free]
+    return _trail(axes, np.column_stack(free), rows, colours)
+
+
+def _history_axes(axes: Axes, runs: Sequence[Run], look: Look) -> None:
+    words = words_in()
+    unit = words("epoch" if all(run.settings.stochastic for run in runs) else "step")
+    lengths = [run.steps[-1] for run in runs]
+    if max(lengths) > 2000 or max(lengths) > 30 * max(1, min(lengths)):
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        axes.set_xlim(-0.2, 1.5 * max(lengths))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    costs = np.concatenate(
+        [run.costs[scene.in_view(run, np.arange(len(run.costs)))] for run in runs]
+    )
+    if (costs > 0).any():
+        axes.set(yscale="log", ylim=(costs[costs > 0].min() / 1.6, costs.max() * 1.6))
+    canvas.label(axes, look, xlabel=unit, ylabel=words("cost"))
+
+
+def _history_panel(
+    axes: Axes, run: Run, rows: Integers, colours: Floats, look: Look
+) -> list[list[Artist]]:
+    _history_axes(axes, [run], look)
+    return _trail(axes, np.column_stack([run.steps, run.costs]), rows, colours)
+
+
+def _drawn(
+    run: Run, rows: Integers, surface: bool, look: Look
+) -> tuple[Figure, list[list[Artist]]]:
+    free, words = len(run.problem.free), words_in()
+    if surface and free != 2:
+        raise TimsahError(f"A surface needs two free coefficients, and this descent has {free}.")
+    effects = Effects(run.model, sample_rows(run.model))
+    name = scene.line_column(effects)
+    chosen: list[Panel] = [_data_panel(effects, name)] if name else []
+    chosen += [_cost_panel] if free <= 2 else []
+    chosen += [_history_panel] if len(chosen) < 2 else []
+    figure, each = canvas.panels(len(chosen), solid=chosen.index(_cost_panel) if surface else None)
+    colours = matplotlib.colormaps["viridis"](np.linspace(0.88, 0, len(rows)))
+    looks = [canvas.label_all(each, look), Look()]
+    drawn = [
+        f(axes, run, rows, colours, k) for f, axes, k in zip(chosen, each, looks, strict=False)
+    ]
+    edges = np.arange(len(rows) + 1) - 0.5
+    scale = ScalarMappable(BoundaryNorm(edges, len(rows)), ListedColormap(colours))
+    bar = figure.colorbar(
+        scale, ax=each[-1], label=words("epoch" if run.settings.stochastic else "step")
+    )
+    ticks = np.arange(len(rows))[:: -(len(rows) // 13 + 1)]
+    bar.set_ticks(ticks.tolist(), labels=[f"{step:,}" for step in run.steps[rows][ticks]])
+    bar.minorticks_off()
+    if name:
+        canvas.footnote(
+            each[0], [sample_note(len(effects.sample.rows), run.model.summary.nobs, words)]
+        )
+    return figure, [
+        [artist for part in parts for artist in part] for parts in zip(*drawn, strict=True)
+    ]
+
+
+def descent_figure(run: Run, surface: bool, look: Look) -> Figure:
+    """The figure of `Descent.plot`."""
+    return _drawn(run, scene.spaced(run, SHOWN_STEPS), surface, look)[0]
+
+
+def write_animation(run: Run, path: PathLike, frames: int, look: Look) -> None:
+    """The same figure as a GIF, with one more step drawn in each frame."""
+    from PIL import Image
+
+    format_of(path, ["gif"])
+    require_count("frames", frames, 2)
+    figure, steps = _drawn(run, scene.spaced(run, min(frames, 250)), False, look)
+    surface: Any = figure.canvas
+    surface.draw()
+    palette = Image.fromarray(np.asarray(surface.buffer_rgba())[..., :3]).quantize()
+    for artist in (artist for step in steps for artist in step):
+        artist.set_animated(True)
+    surface.draw()
+    images = []
+    for step in steps:
+        for artist in step:
+            figure.draw_artist(artist)
+        image = Image.fromarray(np.asarray(surface.buffer_rgba())[..., :3])
+        images.append(image.quantize(palette=palette, dither=Image.Dither.NONE))
+    pauses = [max(120, min(700, 5000 // len(images)))] * (len(images) - 1) + [2000]
+    with replacing(path, run.model.rows("An animation").paths) as file:
+        images[0].save(
+            file, "GIF", save_all=True, append_images=images[1:], duration=pauses, loop=0
+        )
+
+
+def _name(run: Run) -> str:
+    rate = "" if run.rate is None else f", rate {run.rate:.3g}"
+    return run.settings.method + rate + (", scaled" if run.problem.columns != "raw" else "")
+
+
+def comparison_figure(
+    runs: Sequence[Run], labels: Sequence[str] | None, ax: Axes | None, look: Look
+) -> Figure:
+    """The figure of `plot_descents`."""
+    figure, [axes] = canvas.panels(1, ax)
+    _history_axes(axes, runs, look)
+    entries: list[tuple[Artist, str]] = []
+    for k, (run, name) in enumerate(zip(runs, labels or map(_name, runs), strict=True)):
+        colour, dashes = COLOURS[k % len(COLOURS)], _DASHES[k % len(_DASHES)]
+        marker = "." if len(run.steps) < 20 else None
+        [line] = axes.plot(run.steps, run.costs, color=colour, ls=dashes, lw=2, marker=marker)
+        entries.append((line, name))
+    canvas.legend(axes, entries)
+    return figure
