@@ -10,7 +10,7 @@ import sys
 
 import harness
 
-for module in ("in_memory", "descending"):
+for module in ("in_memory", "descending", "analysing"):
     importlib.import_module(module)
 
 

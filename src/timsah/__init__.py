@@ -10,26 +10,36 @@ from timsah.errors import TimsahError, TimsahWarning
 
 if TYPE_CHECKING:
     from timsah import datasets
+    from timsah.choosing import anova, compare, step
     from timsah.descents import Descent, descend, plot_descents
     from timsah.fit import Fit, lm
+    from timsah.present.comparison import Comparison
     from timsah.present.printout import Printout
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "Descent",
     "Fit",
     "Printout",
     "TimsahError",
     "TimsahWarning",
+    "anova",
+    "compare",
     "datasets",
     "descend",
     "lm",
     "plot_descents",
+    "step",
 ]
 
 _HOMES = {
     "Fit": "fit",
     "lm": "fit",
+    "anova": "choosing",
+    "compare": "choosing",
+    "step": "choosing",
+    "Comparison": "present.comparison",
     "Descent": "descents",
     "descend": "descents",
     "plot_descents": "descents",

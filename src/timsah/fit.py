@@ -1,22 +1,32 @@
 """`lm`, and the `Fit` that it gives. Its methods only delegate."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 import polars as pl
 
 from timsah.arrays import Floats
 from timsah.descent.cost import cost_at
 from timsah.design.recipe import Question
-from timsah.errors import require_fraction, warn
+from timsah.errors import require_choice, require_fraction, warn
 from timsah.fitting.model import Model, fit_model
 from timsah.fitting.prediction import Predictor
+from timsah.fitting.refitting import refitted
 from timsah.fitting.residuals import per_row
-from timsah.inference import coefficients, intervals
+from timsah.formula.update import updated
+from timsah.inference import (
+    anova,
+    coefficients,
+    diagnostics,
+    hypotheses,
+    influence,
+    intervals,
+    robust,
+)
 from timsah.inference.covariance import Estimates
 from timsah.inference.spread import residual_spread
-from timsah.present import summary
+from timsah.present import analysis, summary
 from timsah.present.printout import Printout
 from timsah.sources.opening import open_source
 
@@ -27,6 +37,17 @@ if TYPE_CHECKING:
     from timsah.present.figures.canvas import Look
 
 Unseen = Literal["error", "nan"]
+
+
+class Changes(TypedDict, total=False):
+    """The options of `lm` that `Fit.update` can change."""
+
+    data: Any
+    weights: str | None
+    subset: str | None
+    vcov: str
+    cluster: str | None
+    tol: float | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +118,55 @@ class Fit:
         predictor = Predictor.of(self._model, unseen)
         return pl.concat(intervals.predictions(predictor, open_source(new), band))
 
+    @overload
+    def augment(self, data: pl.DataFrame | None = None, *, prefix: str = "") -> pl.DataFrame: ...
+    @overload
+    def augment(self, data: pl.LazyFrame, *, prefix: str = "") -> pl.LazyFrame: ...
+    @overload
+    def augment(self, data: object, *, prefix: str = "") -> Any: ...
+    def augment(self, data: Any = None, *, prefix: str = "") -> Any:
+        """The table's columns, then `fitted resid hat cooksd std_resid student_resid`.
+
+        The table is the fitted one unless `data` is given. Lazy data gives a `LazyFrame`.
+        """
+        return influence.augment(self._model, None if data is None else open_source(data), prefix)
+
+    def evaluate(self, new: Any, *, unseen: Unseen = "error") -> pl.DataFrame:
+        """One row, `rmse mae r_squared nobs`, for the predictions of held-out rows."""
+        return influence.evaluate(self._model, open_source(new), unseen)
+
+    def update(self, formula: str | None = None, **options: "Unpack[Changes]") -> "Fit":
+        """The fit of a changed formula, such as `". ~ . - age"`, or of changed options of `lm`."""
+        return _updated(self._estimates, formula, options)
+
+    def anova(self, kind: Literal["I", "II"] = "I") -> Printout:
+        """The analysis of variance: sequential, or of type II."""
+        require_choice("kind", kind, ("I", "II"))
+        table = (anova.sequential if kind == "I" else anova.type_two)(self._model)
+        return analysis.anova_printout(self._estimates, table, kind)
+
+    def drop1(self) -> Printout:
+        """The F test and AIC of dropping each term that no other contains."""
+        return analysis.deletions_printout(self._estimates, anova.single_deletions(self._model))
+
+    def vif(self) -> pl.DataFrame:
+        """`term gvif df`: how much the other terms inflate each term's variance."""
+        return anova.variance_inflation(self._model)
+
+    def test(self, *equations: str) -> Printout:
+        """The F test that some linear hypotheses all hold, such as `"wt = 2*hp"`."""
+        rows = hypotheses.combinations(self._model, equations, equations=True)
+        table = hypotheses.wald_test(self._estimates, hypotheses.independent(rows, equations))
+        return analysis.hypothesis_printout(self._estimates, rows, table)
+
+    def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
+        """A `tidy` row for each linear combination of coefficients, such as `"wt + 2*hp"`."""
+        return hypotheses.estimate(self._estimates, combinations, level)
+
+    def diagnose(self) -> Printout:
+        """Tests for uneven spread, correlated neighbours, missed curvature and an outlier."""
+        return analysis.diagnosis_printout(self._estimates, diagnostics.diagnose(self._model))
+
     def cost(self, coef: Mapping[str, float] | None = None) -> float:
         """Half the mean squared error at these coefficients; the others keep their fitted value."""
         return cost_at(self._model, coef or {})
@@ -136,6 +206,12 @@ class Fit:
 
         return cost_figure(self._model, names, fixed or {}, surface, ax, look)
 
+    def plot_diagnostics(self, **look: "Unpack[Look]") -> "Figure":
+        """R's four panels of residuals, with the worst rows numbered from 1."""
+        from timsah.present.figures.diagnostics import diagnostics_figure
+
+        return diagnostics_figure(self._model, look)
+
     def _brief(self) -> Printout:
         statistics = coefficients.fit_statistics(self._estimates)
         return Printout(pl.DataFrame(), summary.brief(self._estimates, statistics))
@@ -147,16 +223,62 @@ class Fit:
         return self._brief()._repr_html_()
 
 
+def _tolerance(tol: float | None) -> float:
+    if tol is not None and tol != 0:
+        require_fraction("tol", tol, 1e-7)
+    return tol or 0.0
+
+
+def _fit(model: Model, vcov: str, cluster: str | None) -> Fit:
+    return Fit(Estimates(model, robust.robust_covariance(model, vcov, cluster)))
+
+
+def with_errors_of(estimates: Estimates, model: Model) -> Fit:
+    """The fit of a model, with the same kind of errors as some other estimates have."""
+    return _fit(model, *estimates.choice)
+
+
+def _updated(estimates: Estimates, change: str | None, options: Changes) -> Fit:
+    for name in options:
+        require_choice("An option", name, list(Changes.__annotations__))
+    model, (vcov, cluster) = estimates.model, estimates.choice
+    question, tol = model.question, _tolerance(options.get("tol", model.tol))
+    # Asking for a kind of errors by itself replaces the clustered ones, and the other way round.
+    if "vcov" in options or options.get("cluster"):
+        vcov, cluster = options.get("vcov", "classical"), options.get("cluster")
+    cluster = options.get("cluster", cluster)
+    robust.check_choice(vcov, cluster)
+    if change is not None or model.formula.dotted:
+        formula = updated(model.formula, change or ". ~ .")
+        for caution in formula.cautions:
+            warn(caution)
+        question = replace(question, formula=formula.spelt_out(formula.terms))
+    weights, subset = (
+        options.get("weights", question.weights),
+        options.get("subset", question.subset),
+    )
+    question = replace(question, weights=weights, subset=subset)
+    if "data" in options:
+        return _fit(fit_model(question, open_source(options["data"]), tol), vcov, cluster)
+    return _fit(refitted(model, question, tol), vcov, cluster)
+
+
 def lm(
     formula: str,
     data: Any,
     *,
     weights: str | None = None,
     subset: str | None = None,
+    vcov: str = "classical",
+    cluster: str | None = None,
     tol: float | None = None,
 ) -> Fit:
-    """Fit a linear model, as R's `lm` does."""
-    if tol is not None and tol != 0:
-        require_fraction("tol", tol, 1e-7)
-    model = fit_model(Question(formula, weights, subset), open_source(data), tol or 0.0)
-    return Fit(Estimates(model))
+    """Fit a linear model, as R's `lm` does.
+
+    `data` is a table, a dict of columns, or a path, glob or list of paths. `weights`, `subset` and
+    `cluster` are R expressions on its columns, such as `"1/sd^2"`, `"age > 30"` and `"firm"`.
+    `vcov` is classical, or HC0 to HC3. `tol=1e-7` drops nearly dependent columns by R's rule.
+    """
+    robust.check_choice(vcov, cluster)
+    model = fit_model(Question(formula, weights, subset), open_source(data), _tolerance(tol))
+    return _fit(model, vcov, cluster)

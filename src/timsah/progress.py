@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 QUIET_SECONDS = 1.0
 _on_screen = threading.Lock()
@@ -20,7 +21,8 @@ def progress(description: str) -> Iterator[Callable[[float | None], None]]:
     if sys.stderr is None or not sys.stderr.isatty() or not _on_screen.acquire(blocking=False):
         yield _ignore
         return
-    start, bars = time.monotonic(), []
+    start = time.monotonic()
+    bars: list[tuple[Any, Any]] = []
 
     def report(share: float | None) -> None:
         if not bars and time.monotonic() - start > QUIET_SECONDS:

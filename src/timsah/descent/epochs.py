@@ -23,10 +23,9 @@ def _written_out(problem: Problem, mean_weight: float, residuals: Residuals) -> 
     design = problem.bowl.model.placer.expanded(residuals.rows)
     rows = design.T @ np.column_stack([problem.basis, -problem.held])
     rows[:, -1] += frame.columns[RESPONSE_COLUMN]
-    used = frame.keep
     if frame.weights is not None:
         rows *= np.sqrt(frame.weights / mean_weight)[:, None]
-        used = used & (frame.weights > 0)
+    used = residuals.counted
     return np.asarray(rows if used.all() else rows[used])
 
 

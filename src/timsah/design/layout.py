@@ -7,7 +7,7 @@ A logical is its own indicator, so it counts as numeric here.
 import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -23,6 +23,7 @@ from timsah.sources.source import Request
 # A numeric column: the product of one column from each of some variables.
 Product: TypeAlias = tuple[tuple[str, int], ...]
 Factors: TypeAlias = tuple[str, ...]
+Tables: TypeAlias = dict[Factors, Integers]  # the pairs of columns to sum by each set of factors
 
 ONES: Product = ()
 RESPONSE: Product = (("~", 0),)  # less any offset
@@ -50,20 +51,23 @@ def joint(*factors: Factors) -> Factors:
     return tuple(sorted(set(itertools.chain(*factors))))
 
 
-def _pieces(recipe: Recipe) -> list[Piece]:
+def pieces_of(recipe: Recipe, terms: Sequence[Term]) -> list[Piece]:
+    """How a model of these terms, out of the recipe's variables, would be coded."""
     formula, shapes = recipe.formula, recipe.shapes
     pieces = [Piece((), frozenset(), {}, ())] if formula.intercept and not formula.absorbed else []
     # With no intercept, R gives the first factor that it meets an indicator for every level.
     owed = not formula.intercept
-    for term, reduced in zip(formula.terms, contrasted(formula.terms), strict=True):
+    for term, reduced in zip(terms, contrasted(terms), strict=True):
         numeric = {}
         for variable in term:
             shape = shapes[variable]
-            if owed and shape in (None, LOGICAL):
+            if shape not in (None, LOGICAL):
+                reduced.discard(variable)
+            elif owed:
                 reduced.discard(variable)
                 owed = False
             if shape is not None:
-                numeric[variable] = range(shape == LOGICAL and variable in reduced, len(shape))
+                numeric[variable] = range(variable in reduced, len(shape))
         factors = tuple(variable for variable in term if variable not in numeric)
         pieces.append(Piece(term, frozenset(reduced), numeric, factors))
     return pieces
@@ -122,7 +126,7 @@ class Layout:
         """The variable that splits the rows into separate models, if there is one."""
         return () if self.recipe.parsed.by is None else (self.recipe.parsed.by,)
 
-    def tables(self, extra: int = 0) -> dict[Factors, Integers]:
+    def tables(self, extra: int = 0) -> Tables:
         """The pairs of columns to sum by each set of factors, with `extra` more plain columns."""
         blocks = {factors: sorted(columns) for factors, columns in self.blocks.items()}
         blocks[()] += range(len(self.products), len(self.products) + extra)
@@ -134,7 +138,7 @@ class Layout:
         return {key: np.array(sorted(pairs), np.int64) for key, pairs in wanted.items()}
 
     @functools.cached_property
-    def wanted(self) -> dict[Factors, Integers]:
+    def wanted(self) -> Tables:
         """The tables of the fit itself."""
         return self.tables()
 
@@ -149,7 +153,7 @@ class Layout:
 @functools.lru_cache(maxsize=64)
 def lay_out(recipe: Recipe) -> Layout:
     """Work out a recipe's columns."""
-    pieces = _pieces(recipe)
+    pieces = pieces_of(recipe, recipe.formula.terms)
     require_width(pieces, {})
     products = dict.fromkeys([ONES, RESPONSE, *(p for piece in pieces for p in piece.products)])
     return Layout(recipe, pieces, {product: k for k, product in enumerate(products)})

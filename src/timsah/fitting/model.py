@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from timsah.arrays import Integers
 from timsah.design.coding import Coding, code
 from timsah.design.frame import observations
-from timsah.design.layout import Factors, Layout, lay_out
+from timsah.design.layout import Layout, Tables, lay_out
 from timsah.design.learners import Learnt
 from timsah.design.recipe import Question, Recipe, bind
 from timsah.errors import TimsahError
@@ -19,8 +18,7 @@ from timsah.fitting.solution import Refinement, Solution, solve
 from timsah.fitting.summary import Summary, summarise
 from timsah.formula.terms import Formula
 from timsah.numerics.doubled import Doubled
-from timsah.numerics.products import Rows
-from timsah.numerics.sums import Sums, sum_rows
+from timsah.numerics.sums import Sums
 from timsah.sources.source import Batch, Source, data_changed
 
 
@@ -100,15 +98,12 @@ class Model:
 
 
 def _sum_residuals(
-    placer: Placer, weights: list[Doubled], wanted: dict[Factors, Integers], batch: Batch
+    placer: Placer, weights: list[Doubled], wanted: Tables, batch: Batch
 ) -> tuple[int, Sums]:
     placed = placer.place(observations(placer.layout, batch))
     frame = placed.frame
     residuals = [placer.combine(placed, each, response=True) for each in weights]
-    exponents = np.append(placer.exponents, np.zeros(len(weights), np.int32))
-    rows = Rows(frame.columns + residuals, exponents, frame.weights, frame.keep)
-    codes = {factor: (found, len(placer.levels[factor])) for factor, found in placed.codes.items()}
-    sums = sum_rows(rows, codes, wanted).rescaled(exponents)
+    sums = placer.sums(placed, residuals, frame.weights, frame.keep, wanted)
     return int(np.count_nonzero(frame.keep)), sums
 
 

@@ -8,11 +8,13 @@ import numpy as np
 from timsah.arrays import Floats, Integers, Mask
 from timsah.design.coding import Coding
 from timsah.design.frame import Frame
-from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Layout
+from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Layout, Tables
 from timsah.design.levels import Levels
 from timsah.fitting.gram import Absorbed, chunks, to_places
 from timsah.numerics.doubled import Doubled
 from timsah.numerics.forms import CELLS, COLUMN, Entries, folded, linear_form, quadratic_form
+from timsah.numerics.products import Rows
+from timsah.numerics.sums import Sums, sum_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +98,17 @@ class Placer:
         slots = np.concatenate([self._slots, np.array(more, np.int64).reshape(-1, 3)])
         return linear_form(replace(rows.design, slots=slots), weights)
 
+    def sums(
+        self, rows: Placed, extra: list[Floats], weights: Floats | None, keep: Mask, wanted: Tables
+    ) -> Sums:
+        """Sums on the fit's own scale and levels, with further columns that are not scaled."""
+        exponents = np.append(self.exponents, np.zeros(len(extra), np.int32))
+        codes = {
+            factor: (found, int(found.max(initial=0)) + 1) for factor, found in rows.codes.items()
+        }
+        summed = Rows(rows.frame.columns + extra, exponents, weights, keep)
+        return sum_rows(summed, codes, wanted).rescaled(exponents)
+
     def expanded(self, rows: Placed) -> Floats:
         """The design written out, a row per column, for the few uses that need it whole."""
         design, every = rows.design, np.arange(rows.frame.size)
@@ -108,20 +121,20 @@ class Placer:
         matrix = self.coding.contrast_matrix(0)
         return by_place[1:] if matrix is None else matrix.T @ by_place
 
-    def quadratic(self, matrix: Doubled) -> "Quadratic":
+    def quadratic(self, matrix: Doubled, rough: bool = False) -> "Quadratic":
         """The form x' matrix x, of rows x less their absorbed level's mean."""
         by_place = to_places(self.coding, to_places(self.coding, matrix).T)
         if self.absorbed is None:
-            return Quadratic(self, folded(by_place))
+            return Quadratic(self, folded(by_place), rough)
         # Plain columns are centred row by row, which is exact enough for any offset. Columns by
         # level cannot be, so their means enter as a correction.
         means = self.absorbed.means.hi[:, : self.coding.width].copy()
         means[:, self.plain_columns] = 0.0
         crossed = means @ matrix.hi if len(self.coding.slots) > 1 else None
         if crossed is None:
-            return Quadratic(self, folded(by_place))
+            return Quadratic(self, folded(by_place), rough)
         correction = to_places(self.coding, Doubled.of(-2 * crossed))
-        return Quadratic(self, folded(by_place), correction, (crossed * means).sum(axis=1))
+        return Quadratic(self, folded(by_place), rough, correction, (crossed * means).sum(axis=1))
 
     @functools.cached_property
     def plain_columns(self) -> Integers:
@@ -137,6 +150,7 @@ class Quadratic:
 
     placer: Placer
     matrix: Doubled
+    rough: bool
     correction: Doubled | None = None  # by absorbed level and place
     constant: Floats | None = None  # by absorbed level
 
@@ -144,7 +158,7 @@ class Quadratic:
         """Its value in each row."""
         placer, design = self.placer, rows.design
         if placer.absorbed is None:
-            return quadratic_form(design, self.matrix)
+            return quadratic_form(design, self.matrix, self.rough)
         level = design.cells[-1]
         columns, slots = list(design.columns), design.slots.copy()
         for k, position in enumerate(placer.plain_columns):
@@ -155,7 +169,7 @@ class Quadratic:
             columns.append(columns[column] - mean.hi[level] - mean.lo[level])
         exponents = np.append(design.exponents, design.exponents[design.slots[:, COLUMN]])
         centred = Entries(columns, exponents[: len(columns)], slots, design.cells)
-        total = quadratic_form(centred, self.matrix)
+        total = quadratic_form(centred, self.matrix, self.rough)
         if self.correction is None or self.constant is None:
             return total
         start = level * np.int32(self.correction.hi.shape[1])

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from timsah.arrays import Floats
+from timsah.arrays import Floats, Mask
 from timsah.design.frame import observations
-from timsah.design.layout import RESPONSE_COLUMN
+from timsah.design.layout import RESPONSE_COLUMN, Tables
 from timsah.fitting.model import Model
 from timsah.fitting.placing import Placed, Placer
 from timsah.numerics.doubled import Doubled
+from timsah.numerics.sums import Sums
 from timsah.sources.source import Batch, Request, data_changed
 
 Result = TypeVar("Result")
@@ -41,6 +42,18 @@ class Residuals:
     def weights(self) -> Floats | float:
         """The rows' weights."""
         return 1.0 if self.rows.frame.weights is None else self.rows.frame.weights
+
+    @property
+    def counted(self) -> Mask:
+        """The rows that count as observations: kept, and of positive weight."""
+        frame = self.rows.frame
+        return frame.keep if frame.weights is None else frame.keep & (frame.weights > 0)
+
+    def sums(
+        self, placer: Placer, extra: list[Floats], weights: Floats | None, wanted: Tables
+    ) -> Sums:
+        """Sums of the counted rows under other weights, with further numeric columns."""
+        return placer.sums(self.rows, extra, weights, self.counted, wanted)
 
     @property
     def weighted(self) -> Floats:

@@ -149,9 +149,10 @@ def group_totals(summary: Summary, layout: Layout) -> tuple[Any, Any]:
     return totals[:, 0].astype(np.int64), totals[:, 1]
 
 
-def _grams(
+def grams(
     layout: Layout, summary: Summary, coding: Coding, sums: Sums, trailing: list[int]
 ) -> tuple[Doubled, Doubled, Absorbed | None]:
+    """Cross-products with some trailing columns: in all, and within any absorbed factor."""
     groups = len(summary.levels[layout.by[0]]) if layout.by else 1
     gram = assemble(coding, sums, trailing, layout.by, groups)
     if coding.absorbed is None:
@@ -163,13 +164,13 @@ def solve(
     layout: Layout, summary: Summary, coding: Coding, tol: float, refinement: Refinement | None
 ) -> Solution:
     """Factorise a summary in formula order."""
-    gram, within, absorbed = _grams(layout, summary, coding, summary.sums, TRAILING)
+    gram, within, absorbed = grams(layout, summary, coding, summary.sums, TRAILING)
     lengths = np.sqrt(np.abs(gram.hi.diagonal(0, -2, -1)[..., :-1]))
     elimination = eliminate(within[..., :-1, :-1], lengths, least_gap=DOUBTFUL_GAP, tol=tol)
     if refinement is not None:
         count, size = len(refinement.columns), coding.width + 1
         trailing = [*TRAILING, *range(len(layout.products), len(layout.products) + count)]
-        _, second, _ = _grams(layout, summary, coding, refinement.sums, trailing)
+        _, second, _ = grams(layout, summary, coding, refinement.sums, trailing)
         chosen, basis = np.arange(size), Doubled.zeros(*elimination.table.hi.shape)
         chosen[refinement.columns] = size + 1 + np.arange(count)
         basis[..., refinement.columns, :] = refinement.basis

@@ -1,7 +1,6 @@
 """The mergeable summary of some rows, from which the whole fit follows."""
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -160,5 +159,8 @@ def merge(layout: Layout, left: Summary, right: Summary) -> Summary:
 
 def summarise(layout: Layout, source: Source) -> Summary:
     """One pass over all the rows."""
-    each: Callable[[Batch], Summary] = functools.partial(summarise_batch, layout)
-    return source.reduce(each, functools.partial(merge, layout), layout.request)
+    return source.reduce(
+        lambda batch: summarise_batch(layout, batch),
+        lambda left, right: merge(layout, left, right),
+        layout.request,
+    )

@@ -31,6 +31,7 @@ class Formula:
     intercept: bool
     offsets: tuple[Node, ...]
     absorbed: tuple[Node, ...]
+    dotted: bool
     cautions: tuple[str, ...]
 
     @property
@@ -231,6 +232,7 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
         intercept=expansion.intercept or bool(absorbed),
         offsets=tuple(offsets),
         absorbed=absorbed,
+        dotted=dotted,
         cautions=tuple(expansion.cautions),
     )
 

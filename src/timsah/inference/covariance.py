@@ -35,6 +35,11 @@ class Estimates:
         return self.model.solution
 
     @property
+    def choice(self) -> tuple[str, str | None]:
+        """The `vcov` and `cluster` that were asked for."""
+        return (self.robust.kind, self.robust.cluster) if self.robust else ("classical", None)
+
+    @property
     def df(self) -> Any:
         """The degrees of freedom of its t and F tests."""
         clustered = self.robust is not None and self.robust.cluster is not None

@@ -20,6 +20,7 @@ from timsah.inference.distributions import t_multiplier
 from timsah.sources.source import Batch, Source
 
 KINDS = ("confidence", "prediction")
+HARMLESS_CANCELLATION = 3000  # plain doubles then keep 13 digits of a row's variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,9 @@ class RowVariance:
         if absorbed is not None:
             weights = np.ldexp(absorbed.weights.hi, 2 * model.placer.exponents[ONES_COLUMN])
             by_level = 1 / np.where(weights > 0, weights, np.inf)
-        return cls(model.placer.quadratic(model.solution.inverse), by_level)
+        inverse, lengths = model.solution.inverse, model.solution.elimination.lengths[:-1]
+        rough = lengths @ np.abs(inverse.hi) @ lengths < HARMLESS_CANCELLATION
+        return cls(model.placer.quadratic(inverse, bool(rough)), by_level)
 
     def __call__(self, rows: Placed) -> Floats:
         """For a batch."""
@@ -75,12 +78,13 @@ class Band:
 
     def around(self, rows: Placed, fit: Floats) -> dict[str, Floats]:
         """The bounds and the standard error."""
-        error = np.sqrt(self.variance(rows))
+        variance = self.variance(rows)
+        variance[~rows.frame.keep] = np.nan
+        error = np.sqrt(variance)
         error *= self.unit
-        error[~rows.frame.keep] = np.nan
-        margin = self.multiplier * error
-        if self.noise:
-            margin = self.multiplier * self.noise * np.sqrt(1 + np.square(error / self.noise))
+        variance += (self.noise / self.unit) ** 2 if self.noise else 0.0
+        margin = np.sqrt(variance, out=variance)
+        margin *= self.multiplier * self.unit
         return {"lwr": fit - margin, "upr": fit + margin, "se_fit": error}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from timsah.arrays import Floats, Integers
 from timsah.fitting.model import Model
 from timsah.fitting.residuals import Residuals, reduce_rows
+from timsah.inference.influence import Influence
 from timsah.sources.columns import Column, joined, rows_of
 
 SAMPLE_ROWS = 4000
@@ -42,8 +43,7 @@ class Sample:
 
 def drawn(residuals: Residuals, share: float) -> Integers:
     """About this share of a batch's fitted rows. The batch itself seeds the draw."""
-    frame = residuals.rows.frame
-    used = frame.keep if frame.weights is None else frame.keep & (frame.weights > 0)
+    frame, used = residuals.rows.frame, residuals.counted
     if share >= 1:
         return np.flatnonzero(used)
     random = np.random.default_rng(zlib.crc32(np.nan_to_num(residuals.scaled[:64]).tobytes()))
@@ -62,3 +62,42 @@ def sample_rows(model: Model, size: int = SAMPLE_ROWS) -> Sample:
     """All the fitted rows if they are few, and otherwise about `size` of them, with residuals."""
     each: Callable[[Residuals], Sample] = functools.partial(_sample, size / model.summary.nobs)
     return reduce_rows(model, "A figure", each, Sample.merge)
+
+
+TAIL_ROWS = 150
+
+
+def _extreme_rows(values: Mapping[str, Floats]) -> Integers:
+    """Those with the lowest and highest standardised residuals, and the greatest influence."""
+    standard = values["std_resid"]
+    found = []
+    for measure, count in (
+        (standard, TAIL_ROWS),
+        (-standard, TAIL_ROWS),
+        (values["cooksd"], 30),
+        (values["hat"], 30),
+    ):
+        # A high quantile of a few rows spares sorting them all.
+        glimpse = np.sort(-measure[:: len(measure) // 20_000 + 1])[:count]
+        candidates = np.flatnonzero(
+            measure >= -np.nan_to_num(glimpse.max(initial=-np.inf), nan=np.inf)
+        )
+        found.append(candidates[np.argsort(-measure[candidates], kind="stable")[:count]])
+    return np.unique(np.concatenate(found))
+
+
+def _influential(influence: Influence, share: float, residuals: Residuals) -> tuple[Sample, Sample]:
+    size = residuals.rows.frame.size
+    whole = Sample(size, np.arange(size), {}, influence(residuals))
+    return whole.only(drawn(residuals, share)), whole.only(_extreme_rows(whole.values))
+
+
+def _both_influential(a: tuple[Sample, Sample], b: tuple[Sample, Sample]) -> tuple[Sample, Sample]:
+    extreme = a[1].merge(b[1])
+    return a[0].merge(b[0]), extreme.only(_extreme_rows(extreme.values))
+
+
+def sample_influence(model: Model) -> tuple[Sample, Sample]:
+    """The measures of `augment` for a sample of the rows, and for the most extreme of them all."""
+    each = functools.partial(_influential, Influence.of(model), SAMPLE_ROWS / model.summary.nobs)
+    return reduce_rows(model, "A figure", each, _both_influential)

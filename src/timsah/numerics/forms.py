@@ -7,7 +7,18 @@ import numpy as np
 from timsah.arrays import Floats, Integers
 from timsah.numerics.dispatch import Kernel, helper
 from timsah.numerics.doubled import Doubled, multiply, two_sum
-from timsah.numerics.primitives import Columns, Real, each, fetch, fma, where
+from timsah.numerics.primitives import (
+    Columns,
+    Real,
+    each,
+    fetch,
+    fma,
+    load,
+    spread,
+    store,
+    strips,
+    where,
+)
 from timsah.numerics.products import BLOCK_ROWS, block_for
 
 # The columns of `Entries.slots`.
@@ -136,6 +147,27 @@ def _quadratic(
             hi[i] += lo[i]
 
 
+@Kernel
+def _rough_quadratic(
+    columns: Columns, scales: Floats, matrix: Floats, block: Floats, out: Floats
+) -> None:
+    last = len(block) - 1
+    for start in range(0, len(out), BLOCK_ROWS):
+        count = min(BLOCK_ROWS, len(out) - start)
+        for k in range(last):
+            fetch(columns, k, start, count, scales[k], block[k])
+        for s in strips(count):
+            total = spread(0.0)
+            for k in range(last):
+                inner = spread(0.0)
+                for j in range(k + 1):
+                    inner = fma(load(block, j, s), spread(matrix[k, j]), inner)
+                total = fma(load(block, k, s), inner, total)
+            store(block, last, s, total)
+        for i in each(count):
+            out[start:][i] = block[last][i]
+
+
 def _arguments(
     entries: Entries, table: Doubled, rows: int
 ) -> tuple[list[Floats], Floats, Integers, Integers, tuple[Floats, Floats], Floats, Integers]:
@@ -164,9 +196,18 @@ def folded(symmetric: Doubled) -> Doubled:
     return symmetric.shifted(1 - np.eye(len(symmetric.hi), dtype=np.int32))
 
 
-def quadratic_form(entries: Entries, matrix: Doubled) -> Floats:
-    """For each row x, the sum of x[i] * x[j] * symmetric[i, j], given `folded(symmetric)`."""
-    out = np.empty(entries.cells.shape[1])
-    seconds = len(entries.slots) ** 2 * (5e-5 + 1e-7 * len(out))
-    _quadratic(seconds, *_arguments(entries, matrix, len(entries.slots) + 3), out, len(matrix.hi))
+def quadratic_form(entries: Entries, matrix: Doubled, rough: bool) -> Floats:
+    """For each row x, the sum of x[i] * x[j] * symmetric[i, j], given `folded(symmetric)`.
+
+    `rough` says that little cancels. Plain doubles then do, if no factor moves the entries.
+    """
+    out, slots = np.empty(entries.cells.shape[1]), entries.slots
+    seconds = len(slots) ** 2 * (5e-5 + 1e-7 * len(out))
+    if rough and len(slots) and (slots[:, CELLS] < 0).all():
+        columns = [entries.columns[j] for j in slots[:, COLUMN]]
+        scales = np.ldexp(1.0, -entries.exponents[slots[:, COLUMN]])
+        square = np.ascontiguousarray(matrix.hi[slots[:, PLACE, None], slots[:, PLACE]])
+        _rough_quadratic(seconds, columns, scales, square, block_for(len(slots) + 1, len(out)), out)
+    else:
+        _quadratic(seconds, *_arguments(entries, matrix, len(slots) + 3), out, len(matrix.hi))
     return out

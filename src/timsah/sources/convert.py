@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from timsah.errors import TimsahError, shorten
+from timsah.errors import TimsahError, listing, shorten
 from timsah.sources.columns import (
     SECONDS_PER_DAY,
     Column,
@@ -50,6 +50,12 @@ def kind_of(name: str, cells: Cells) -> Kind | None:
     """The kind of a column as it stands."""
     if isinstance(cells, np.ndarray):
         return "logical" if cells.dtype == bool else "number"
+    if cells.dtype == pl.Object:
+        examples = {type(value): value for value in cells if value is not None}.values()
+        raise TimsahError(
+            f"Column {name!r} holds values of mixed or unusable types, such as "
+            f"{listing(examples, 3)}. Make them all numbers, or all text."
+        )
     return kind_of_type(name, cells.dtype)
 
 

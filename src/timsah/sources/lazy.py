@@ -1,9 +1,10 @@
 """Polars LazyFrames, streamed."""
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from timsah.errors import TimsahError, shorten
 from timsah.sources.columns import Kind
@@ -15,6 +16,22 @@ from timsah.sources.source import Part, Request, Source, settled
 def first_line(error: BaseException) -> str:
     """The cause in a library's error, without its advice on that library's options."""
     return shorten(str(error).strip().split("\n")[0], 200).rstrip(".")
+
+
+def deferred(tables: Callable[[], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
+    """A LazyFrame whose batches are made only when it is collected."""
+
+    def batches(
+        columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        for table in tables():
+            part = table if rows is None else table.head(rows)
+            part = part if predicate is None else part.filter(predicate)
+            yield part if columns is None else part[columns]
+            if rows is not None and (rows := rows - len(table)) <= 0:
+                return
+
+    return register_io_source(batches, schema=schema)
 
 
 class LazySource(Source):
@@ -41,6 +58,10 @@ class LazySource(Source):
     def names(self) -> tuple[str, ...]:
         """The columns."""
         return tuple(self.schema)
+
+    def carried_types(self) -> pl.Schema:
+        """The types of the columns as they stand."""
+        return self.schema
 
     def kinds(self, names: Collection[str], labels: Collection[str]) -> dict[str, Kind]:
         """What these columns hold."""

@@ -71,6 +71,11 @@ class Source(ABC):
     def parts(self, request: Request) -> Iterator[Part]:
         """The rows in order, in at least one part."""
 
+    def carried_types(self) -> pl.Schema:
+        """The types of the columns as they stand."""
+        batch = next(self.parts(Request({}, self.names)))()
+        return pl.Schema({series.name: series.dtype for series in batch.carried})
+
     def spelling(self, wanted: Collection[str]) -> "Source":
         """The source with these names for its columns, where it can tell which they mean."""
         return self

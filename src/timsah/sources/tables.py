@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from timsah.errors import TimsahError, listing
+from timsah.errors import TimsahError
 from timsah.sources.columns import Numbers, as_labels, strings
 from timsah.sources.convert import Cells
 from timsah.sources.memory import MemorySource
@@ -26,7 +26,7 @@ def _is_gap(value: object) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def _from_objects(name: str, values: list[Any]) -> pl.Series:
+def _from_objects(values: list[Any]) -> pl.Series:
     types = set(map(type, values))
     if types <= {str, type(None)} and str in types:
         return strings(values)
@@ -41,10 +41,7 @@ def _from_objects(name: str, values: list[Any]) -> pl.Series:
             return pl.Series(values)
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
         pass
-    raise TimsahError(
-        f"Column {name!r} holds values of mixed or unusable types, such as "
-        f"{listing(sample.values(), 3)}. Make them all numbers, or all text."
-    )
+    return pl.Series(values, dtype=pl.Object)
 
 
 def _from_array(name: str, array: np.ndarray) -> Cells:
@@ -55,7 +52,7 @@ def _from_array(name: str, array: np.ndarray) -> Cells:
             f"Column {name!r} has shape {array.shape}. Give each column its own name and values."
         )
     if isinstance(array, np.ma.MaskedArray):
-        return _from_objects(name, array.tolist())
+        return _from_objects(array.tolist())
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind in "mM":
@@ -64,7 +61,7 @@ def _from_array(name: str, array: np.ndarray) -> Cells:
             dated = array.dtype.kind == "M" and unit in ("Y", "M", "W", "D")
             array = array.astype(f"{array.dtype.kind}8[{'D' if dated else 'ms'}]")
         return pl.Series(array)
-    return _from_objects(name, array.tolist())
+    return _from_objects(array.tolist())
 
 
 def _from_categorical(categorical: Any) -> pl.Series:
@@ -97,7 +94,7 @@ def _from_pandas(name: str, column: Any) -> Cells:
         filled = array.to_numpy(dtype=dtype.numpy_dtype, na_value=0)
         gaps = np.flatnonzero(array.isna())
         return pl.Series(filled).scatter(gaps, None) if len(gaps) else filled
-    return _from_objects(name, array.to_numpy(dtype=object, na_value=None).tolist())
+    return _from_objects(array.to_numpy(dtype=object, na_value=None).tolist())
 
 
 def cells_of(name: str, values: Any) -> Cells:
@@ -111,7 +108,7 @@ def cells_of(name: str, values: Any) -> Cells:
         return _from_pandas(name, values)
     if "pyarrow" in libraries:
         return pl.Series(values)
-    return _from_objects(name, list(values) if _is_sequence(values) else [values])
+    return _from_objects(list(values) if _is_sequence(values) else [values])
 
 
 def _is_sequence(values: object) -> bool:

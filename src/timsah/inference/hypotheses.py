@@ -1,0 +1,159 @@
+"""Linear combinations of coefficients, written as text: tests of them, and estimates."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from timsah import limits
+from timsah.arrays import Floats
+from timsah.errors import TimsahError, listing, shorten, suggest
+from timsah.fitting.model import Model
+from timsah.formula.parser import parse_expression
+from timsah.formula.syntax import Call, Chain, Literal, Name, Node
+from timsah.inference.coefficients import t_tests, table_of
+from timsah.inference.covariance import Estimates, wald
+from timsah.inference.distributions import f_upper
+from timsah.numerics.doubled import Doubled
+from timsah.numerics.elimination import eliminate
+
+
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    """Reads text into a weight for each coefficient, followed by a constant."""
+
+    names: list[str]
+    text: str
+
+    def refuse(self, cause: str) -> TimsahError:
+        return TimsahError(f"{shorten(self.text)!r} cannot be read: {cause}")
+
+    def unknown(self, name: str) -> TimsahError:
+        advice = suggest(name, self.names, "coefficients")
+        return self.refuse(f"{shorten(name)!r} is not a coefficient. {advice}")
+
+    def sides(self) -> list[Floats]:
+        """Names such as `factor(cyl)6` are not R expressions, so they are numbered first."""
+        number = {name: k for k, name in enumerate(self.names)}
+        longest = "|".join(map(re.escape, sorted(number, key=len, reverse=True))) or "(?!)"
+        pattern = rf"(?<![\w.])(`?)({longest})\1(?![\w.])"
+        numbered = re.sub(pattern, lambda match: f"`#{number[match[2]]}`", self.text)
+        if re.search(r"\)[\w.]|:", numbered):  # what is left looks like such a name
+            words = re.findall(r"[^\s+*/=-]+", self.text)
+            strays = (
+                word for word in words if word not in number and re.search(r"\)[\w.]|:", word)
+            )
+            raise self.unknown(next(strays, self.text))
+        try:
+            nodes = [parse_expression(side, "It") for side in re.split("==?", numbered)]
+        except TimsahError:
+            example = f"{self.names[-1]} = 0" if self.names else "x = 0"
+            raise self.refuse(
+                f"write coefficients and numbers with + - * /, as in {example!r}."
+            ) from None
+        with np.errstate(all="ignore"):
+            sides = [self.linear(node) for node in nodes]
+        if not (np.abs(sides) < 1e150).all():
+            raise self.refuse("its numbers must be finite.")
+        return sides
+
+    def linear(self, node: Node) -> Floats:
+        weights = np.zeros(len(self.names) + 1)
+        match node:
+            case Literal(value=float(value)):
+                weights[-1] = value
+            case Name(name=name) if re.fullmatch(r"#[0-9]{1,4}", name) and int(name[1:]) < len(
+                self.names
+            ):
+                weights[int(name[1:])] = 1
+            case Call(function="(" | "+" | "-"):
+                weights = self.linear(node.children[0]) * (-1 if node.function == "-" else 1)
+            case Chain():
+                weights = self.linear(node.children[0])
+                for symbol, child in zip(node.operators, node.children[1:], strict=True):
+                    weights = self.combined(symbol, weights, self.linear(child))
+            case _:
+                raise self.unknown(node.function if isinstance(node, Call) else node.text)
+        return weights
+
+    def combined(self, symbol: str, left: Floats, right: Floats) -> Floats:
+        if symbol in ("+", "-"):
+            return left + right if symbol == "+" else left - right
+        if symbol in ("*", "/") and not right[:-1].any():
+            return np.asarray(left * right[-1] if symbol == "*" else left / right[-1])
+        if symbol == "*" and not left[:-1].any():
+            return np.asarray(right * left[-1])
+        raise self.refuse("it must be linear: add coefficients, and multiply them only by numbers.")
+
+
+def combinations(model: Model, texts: Sequence[str], *, equations: bool) -> Floats:
+    """A row for each text: its weights and its constant. An equation's right side is moved left."""
+    if not texts or len(texts) > limits.COLUMNS or not all(isinstance(t, str) for t in texts):
+        raise TimsahError("Give one or more texts, such as 'x = 2*z', each as its own argument.")
+    rows = []
+    for text in texts:
+        reader = _Reader(model.names, text[: limits.FORMULA_LENGTH + 1])
+        left, *right = reader.sides()
+        if len(right) > equations:
+            raise reader.refuse(
+                "give each equation by itself." if equations else "leave out the '='."
+            )
+        rows.append(left - sum(right))
+        used = np.flatnonzero(rows[-1][:-1])
+        if not len(used):
+            raise reader.refuse("no coefficient is left in it.")
+        if aliased := [model.names[j] for j in used if not model.solution.kept[model.shown][j]]:
+            raise reader.refuse(
+                f"{listing(aliased)} is aliased, so it has no estimate. Leave it out."
+            )
+    return np.array(rows)
+
+
+def _values(estimates: Estimates, rows: Floats) -> tuple[Doubled, Doubled, Floats]:
+    """The combinations and their covariance, each divided by a unit that keeps it in range."""
+    solution, shown = estimates.solution, estimates.model.shown
+    weights = np.ldexp(rows[:, :-1], solution.units[shown])
+    units = np.ldexp(1.0, np.frexp(np.abs(weights).max(axis=1))[1])
+    scaled = Doubled.of(weights / units[:, None])
+    values = (
+        Doubled.of(rows[:, -1] / units) - (scaled @ solution.residual_weights[shown, None])[:, 0]
+    )
+    return values, scaled @ (scaled @ estimates.scaled_covariance[shown, shown]).T, units
+
+
+def independent(rows: Floats, texts: Sequence[str]) -> Floats:
+    """Without the hypotheses that follow from earlier ones."""
+    rows = rows / np.abs(rows[:, :-1]).max(axis=1, keepdims=True)
+    weights = Doubled.of(rows[:, :-1])
+    gram = weights @ weights.T
+    found = eliminate(gram, np.sqrt(gram.hi.diagonal()), least_gap=1e-12)
+    left, size = (
+        found.combinations.hi @ rows[:, -1],
+        np.abs(found.combinations.hi) @ np.abs(rows[:, -1]),
+    )
+    if len(clashing := np.flatnonzero(~found.kept & (np.abs(left) > 1e-10 * size))):
+        raise TimsahError(
+            f"The hypotheses are contradictory: {shorten(texts[clashing[0]])!r} cannot hold "
+            "together with those before it. Remove or correct one of them."
+        )
+    return np.asarray(rows[found.kept])
+
+
+def wald_test(estimates: Estimates, rows: Floats) -> pl.DataFrame:
+    """The F test that these independent combinations are all 0."""
+    values, covariance, _ = _values(estimates, rows)
+    with np.errstate(all="ignore"):
+        statistic = wald(values, covariance) / len(rows)
+    p_value = f_upper(statistic, len(rows), estimates.df)
+    return table_of({"df": len(rows), "statistic": statistic, "p_value": p_value})
+
+
+def estimate(estimates: Estimates, texts: Sequence[str], level: float) -> pl.DataFrame:
+    """A `tidy` row for each combination."""
+    values, covariance, units = _values(
+        estimates, combinations(estimates.model, texts, equations=False)
+    )
+    errors = np.sqrt(np.maximum(covariance.hi.diagonal(), 0.0))
+    return table_of(t_tests(values.hi * units, errors * units, estimates.df, level), list(texts))

@@ -1,0 +1,139 @@
+"""R's printouts of analyses of variance, hypothesis tests and diagnostics."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from timsah.arrays import Floats
+from timsah.fitting.model import Model
+from timsah.formula.numerals import spell
+from timsah.formula.syntax import label
+from timsah.inference.covariance import Estimates
+from timsah.present import numbers
+from timsah.present.printout import LINE_WIDTH, Grid, Printout, printable, with_stars
+from timsah.present.summary import errors_note
+from timsah.present.wording import Words, words_in
+
+DIGITS = 5
+_F_TEST = {"statistic": "F value", "p_value": "Pr(>F)"}
+_CHANGES = {"df_residual": "Res.Df", "rss": "RSS", "df": "Df", "sumsq": "Sum of Sq"}
+_CHANGES |= {"statistic": "F", "p_value": "Pr(>F)"}
+_FAULTS = ("spread", "order", "shape", "outlier")
+
+
+def _cells(column: str, values: Floats) -> list[str]:
+    if column == "p_value":
+        cells = numbers.p_values(values, DIGITS - 1)
+    elif column == "statistic":
+        cells = numbers.statistics(values, DIGITS)
+    else:
+        cells = numbers.sums_of_squares(values, DIGITS)
+    return ["" if math.isnan(value) else cell for value, cell in zip(values, cells, strict=True)]
+
+
+def anova_blocks(table: pl.DataFrame, heads: Mapping[str, str]) -> list[str | Grid]:
+    """These columns of a table, under R's names for them."""
+    rows = table["term"].to_list() if "term" in table else [str(k + 1) for k in range(len(table))]
+    columns = [(head, _cells(name, table[name].to_numpy())) for name, head in heads.items()]
+    return with_stars(Grid(rows, columns), table["p_value"].to_numpy())
+
+
+def _classical(*each: Estimates) -> list[str]:
+    note = "Note: these tests are classical; they do not use the fit's robust errors."
+    return [note] if any(estimates.robust for estimates in each) else []
+
+
+def _echo(model: Model) -> str:
+    formula = model.formula
+    return printable(formula.spelt_out(formula.terms) if formula.dotted else formula.text)
+
+
+TYPE_ONE = {"df": "Df", "sumsq": "Sum Sq", "meansq": "Mean Sq", **_F_TEST}
+
+
+def anova_printout(estimates: Estimates, table: pl.DataFrame, kind: str) -> Printout:
+    """As `anova` prints type I, and `car::Anova` type II."""
+    title = "Analysis of Variance Table" if kind == "I" else "Anova Table (Type II tests)"
+    heads = TYPE_ONE if kind == "I" else {"sumsq": "Sum Sq", "df": "Df", **_F_TEST}
+    response = printable(f"Response: {label(estimates.model.formula.response)}")
+    return Printout(
+        table, [title, "", response, *anova_blocks(table, heads), *_classical(estimates)]
+    )
+
+
+def deletions_printout(estimates: Estimates, table: pl.DataFrame) -> Printout:
+    """As `drop1` prints."""
+    heads = {"df": "Df", "sumsq": "Sum of Sq", "rss": "RSS", "aic": "AIC", **_F_TEST}
+    heading = ["Single term deletions", "", "Model:", _echo(estimates.model)]
+    return Printout(table, [*heading, *anova_blocks(table, heads), *_classical(estimates)])
+
+
+def nested_printout(each: Sequence[Estimates], table: pl.DataFrame) -> Printout:
+    """As `anova` prints several models."""
+    room = len(str(len(each)))
+    models = [f"Model {k:{room}}: {_echo(estimates.model)}" for k, estimates in enumerate(each, 1)]
+    blocks = anova_blocks(table, _CHANGES)
+    return Printout(table, ["Analysis of Variance Table", "", *models, *blocks, *_classical(*each)])
+
+
+def _equation(names: Sequence[str], row: Floats) -> str:
+    terms = [
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else spell(abs(weight)) + ' '}{name}"
+        for name, weight in zip(names, row, strict=False)
+        if weight
+    ]
+    return printable(f"{' '.join(terms).removeprefix('+ ')} = {spell(-row[-1])}")
+
+
+def hypothesis_printout(estimates: Estimates, rows: Floats, table: pl.DataFrame) -> Printout:
+    """As `car::linearHypothesis` prints."""
+    solution, (df, statistic, p_value) = estimates.solution, table.row(0)
+    sumsq = statistic * df * solution.sigma**2
+    shown = {"df_residual": [estimates.df + df, estimates.df], "df": [np.nan, df]}
+    shown |= {"statistic": [np.nan, statistic], "p_value": [np.nan, p_value]}
+    if estimates.robust is None:
+        shown |= {"rss": [solution.rss + sumsq, solution.rss], "sumsq": [np.nan, sumsq]}
+    heads = {name: head for name, head in _CHANGES.items() if name in shown}
+    grid = anova_blocks(pl.DataFrame({k: np.array(v, float) for k, v in shown.items()}), heads)
+    note = errors_note(estimates)
+    heading = [
+        *("", "Linear hypothesis test:", *(_equation(estimates.model.names, row) for row in rows)),
+        *("", "Model 1: restricted model", f"Model 2: {_echo(estimates.model)}", ""),
+        *([note, ""] if note else []),
+    ]
+    return Printout(table, [*heading, *grid])
+
+
+def diagnosis_grid(table: pl.DataFrame) -> Grid:
+    """The tests' numbers."""
+    statistic, df, p_value = (table[name].to_list() for name in ("statistic", "df", "p_value"))
+    columns = [
+        ("Statistic", ["" if math.isnan(v) else spell(v, DIGITS) for v in statistic]),
+        ("Df", [f"{v:.0f}" if v > 0 else "" for v in df]),
+        ("p-value", [numbers.p_values([v], DIGITS - 1, "")[0] for v in p_value]),
+    ]
+    return Grid(table["test"].to_list(), columns)
+
+
+def meanings(table: pl.DataFrame, words: Words) -> list[str]:
+    """What each test found, at the 5% level."""
+    row = f"{table['row'][-1]:.0f}"
+    return [
+        words(
+            "untestable" if math.isnan(p) else f"{fault}_{'fault' if p < 0.05 else 'fine'}", row=row
+        )
+        for fault, p in zip(_FAULTS, table["p_value"], strict=True)
+    ]
+
+
+def diagnosis_printout(estimates: Estimates, table: pl.DataFrame) -> Printout:
+    """The tests, each with a plain line on what it means."""
+    lines = [
+        textwrap.fill(f"{test}: {meaning}", LINE_WIDTH, subsequent_indent="  ")
+        for test, meaning in zip(table["test"], meanings(table, words_in()), strict=True)
+    ]
+    heading = f"Diagnostic tests: {_echo(estimates.model)}"
+    return Printout(table, [heading, "", diagnosis_grid(table), "", *lines, *_classical(estimates)])
