@@ -1,15 +1,20 @@
 """Times timsah beside its peers, and checks that they give the same answer."""
 
+import tempfile
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import psutil
 
 CONTESTS = {}
+_FOLDER = tempfile.TemporaryDirectory(prefix="timsah-benchmark-")
+FOLDER = Path(_FOLDER.name)
 
 
 @dataclass

@@ -10,7 +10,7 @@ import sys
 
 import harness
 
-for module in ("in_memory", "descending", "analysing"):
+for module in ("in_memory", "descending", "analysing", "from_files"):
     importlib.import_module(module)
 
 

@@ -2,6 +2,9 @@
 
 import contextlib
 import json
+import os
+import subprocess
+import sys
 from fractions import Fraction
 from pathlib import Path
 from unittest import mock
@@ -71,3 +74,14 @@ def exact_fit(columns, y, weights=None):
         for i in set(range(size)) - {k}:
             gram[i] = [a - gram[i][k] * b for a, b in zip(gram[i], gram[k], strict=True)]
     return [float(row[-1]) for row in gram[:-1]], float(gram[-1][-1])
+
+
+def timsah(*arguments, stdin=None, **environment):
+    command = [sys.executable, "-m", "timsah", *map(str, arguments)]
+    return subprocess.run(
+        command,
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | {"PYTHONIOENCODING": "utf-8"} | environment,
+    )

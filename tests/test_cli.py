@@ -1,26 +1,13 @@
 import json
-import os
-import subprocess
-import sys
 
+import polars as pl
 import pytest
-from support import REFERENCE, ROOT
+from support import REFERENCE, ROOT, close, timsah
 
 import timsah as tm
 
 ALLIGATORS = str(ROOT / "examples" / "timsah.csv")
 FARM = str(REFERENCE / "farm.csv")
-
-
-def timsah(*arguments, stdin=None, **environment):
-    command = [sys.executable, "-m", "timsah", *map(str, arguments)]
-    return subprocess.run(
-        command,
-        input=stdin,
-        capture_output=True,
-        encoding="utf-8",
-        env=os.environ | {"PYTHONIOENCODING": "utf-8"} | environment,
-    )
 
 
 def test_fit_prints_the_summary():
@@ -40,7 +27,7 @@ def test_json_has_null_for_nan():
 def test_bad_input_is_one_short_message():
     run = timsah("fit", "agirlik ~ uzunlk", ALLIGATORS)
     assert (run.returncode, run.stdout) == (1, "")
-    assert run.stderr == "timsah: The data has no column 'uzunlk'. Did you mean 'uzunluk'?\n"
+    assert run.stderr == f"timsah: {ALLIGATORS} has no column 'uzunlk'. Did you mean 'uzunluk'?\n"
 
 
 @pytest.mark.parametrize(
@@ -57,3 +44,50 @@ def test_descend_with_a_plot(tmp_path, suffix, mark):
     run = timsah("descend", "agirlik ~ uzunluk", ALLIGATORS, *options, "--plot", plot)
     assert json.loads(run.stdout)["coefficients"][1]["estimate"] == pytest.approx(3.418982)
     assert mark in plot.read_bytes()
+
+
+def test_analysis_flags():
+    flags = "--cluster", "plot", "--level", 0.9, "--anova", "--diagnose"
+    text = timsah("fit", "crop ~ rain", FARM, *flags).stdout
+    assert all(w in text for w in ("clustered by plot", "95 %", "Analysis of Variance", "RESET"))
+    assert list(json.loads(timsah("fit", "crop ~ rain", FARM, *flags, "--json").stdout))[3:] == [
+        "anova",
+        "diagnostics",
+    ]
+
+
+def test_standard_input_with_reading_flags_leaves_no_file(tmp_path):
+    flags = "--names", "x,y", "--decimal", ",", "--sep", "tab", "--json"
+    run = timsah("fit", "y ~ x", "-", *flags, stdin="1\t2,000\n2\t4,500\n", TMPDIR=str(tmp_path))
+    assert json.loads(run.stdout)["coefficients"][1]["estimate"] == 2.5
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def model(tmp_path):
+    tm.lm("agirlik ~ uzunluk", ALLIGATORS).save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+def test_predict_keeps_ids_as_text(model, tmp_path):
+    (new := tmp_path / "new.csv").write_text("id,uzunluk\n007,4\n=1+1,\n-5,3\n")
+    run = timsah("predict", model, new, "--keep", "id")
+    assert [line.split(",")[0] for line in run.stdout.split()] == ["id", "007", "'=1+1", "-5"]
+    timsah("predict", model, new, "--interval", "prediction", "--output", tmp_path / "out.parquet")
+    close(pl.read_parquet(tmp_path / "out.parquet"), tm.load(model).interval(new, "prediction"))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_failed_write_leaves_the_old_output(model, tmp_path, name):
+    (bad := tmp_path / "bad.csv").write_text("uzunluk\n4\nfour\n")
+    (out := tmp_path / name).write_text("old")
+    run = timsah("predict", model, ALLIGATORS, bad, "--output", out)
+    assert run.stderr.startswith(f"timsah: {bad}, line 3")
+    assert (out.read_text(), len(list(tmp_path.iterdir()))) == ("old", 3)
+    assert "is an input" in timsah("predict", model, bad, "--output", bad).stderr
+
+
+def test_save_and_extend(tmp_path):
+    timsah("fit", "agirlik ~ uzunluk", ALLIGATORS, "--save", tmp_path / "model.json")
+    assert "on 28 degrees" in timsah("extend", tmp_path / "model.json", ALLIGATORS).stdout
+    assert tm.load(tmp_path / "model.json").glance()["nobs"][0] == 30

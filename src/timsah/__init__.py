@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from timsah import datasets
     from timsah.choosing import anova, compare, step
     from timsah.descents import Descent, descend, plot_descents
-    from timsah.fit import Fit, lm
+    from timsah.fit import Fit, lm, load
     from timsah.present.comparison import Comparison
     from timsah.present.printout import Printout
+    from timsah.sources.opening import Table, read
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Descent",
     "Fit",
     "Printout",
+    "Table",
     "TimsahError",
     "TimsahWarning",
     "anova",
@@ -29,13 +31,18 @@ __all__ = [
     "datasets",
     "descend",
     "lm",
+    "load",
     "plot_descents",
+    "read",
     "step",
 ]
 
 _HOMES = {
     "Fit": "fit",
     "lm": "fit",
+    "load": "fit",
+    "read": "sources.opening",
+    "Table": "sources.opening",
     "anova": "choosing",
     "compare": "choosing",
     "step": "choosing",

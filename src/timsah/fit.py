@@ -9,10 +9,10 @@ import polars as pl
 from timsah.arrays import Floats
 from timsah.descent.cost import cost_at
 from timsah.design.recipe import Question
-from timsah.errors import require_choice, require_fraction, warn
+from timsah.errors import TimsahError, require_choice, require_fraction, warn
 from timsah.fitting.model import Model, fit_model
 from timsah.fitting.prediction import Predictor
-from timsah.fitting.refitting import refitted
+from timsah.fitting.refitting import extended, refitted
 from timsah.fitting.residuals import per_row
 from timsah.formula.update import updated
 from timsah.inference import (
@@ -29,6 +29,7 @@ from timsah.inference.spread import residual_spread
 from timsah.present import analysis, summary
 from timsah.present.printout import Printout
 from timsah.sources.opening import open_source
+from timsah.writing import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -138,6 +139,22 @@ class Fit:
     def update(self, formula: str | None = None, **options: "Unpack[Changes]") -> "Fit":
         """The fit of a changed formula, such as `". ~ . - age"`, or of changed options of `lm`."""
         return _updated(self._estimates, formula, options)
+
+    def extend(self, more: Any, *, client: Any = None) -> "Fit":
+        """The fit of the old rows and these together, without reading the old again."""
+        if self._estimates.robust is not None:
+            raise TimsahError(
+                "A fit with robust or clustered errors cannot be extended: they depend on every "
+                "row's residual, and the old rows' residuals would change. Fit all the rows "
+                "together, or extend fit.update(vcov='classical')."
+            )
+        return Fit(Estimates(extended(self._model, open_source(more, client))))
+
+    def save(self, path: PathLike) -> None:
+        """Write the fit as JSON, exactly and without its rows. `load` reads it."""
+        from timsah import storage
+
+        storage.save(self._estimates, path)
 
     def anova(self, kind: Literal["I", "II"] = "I") -> Printout:
         """The analysis of variance: sequential, or of type II."""
@@ -263,6 +280,13 @@ def _updated(estimates: Estimates, change: str | None, options: Changes) -> Fit:
     return _fit(refitted(model, question, tol), vcov, cluster)
 
 
+def load(path: PathLike) -> Fit:
+    """Read a fit that `Fit.save` wrote. It has everything but its rows."""
+    from timsah import storage
+
+    return Fit(storage.load(path))
+
+
 def lm(
     formula: str,
     data: Any,
@@ -272,13 +296,17 @@ def lm(
     vcov: str = "classical",
     cluster: str | None = None,
     tol: float | None = None,
+    client: Any = None,
 ) -> Fit:
     """Fit a linear model, as R's `lm` does.
 
     `data` is a table, a dict of columns, or a path, glob or list of paths. `weights`, `subset` and
     `cluster` are R expressions on its columns, such as `"1/sd^2"`, `"age > 30"` and `"firm"`.
     `vcov` is classical, or HC0 to HC3. `tol=1e-7` drops nearly dependent columns by R's rule.
+    With a Dask `client`, its workers read the files.
     """
     robust.check_choice(vcov, cluster)
-    model = fit_model(Question(formula, weights, subset), open_source(data), _tolerance(tol))
+    model = fit_model(
+        Question(formula, weights, subset), open_source(data, client), _tolerance(tol)
+    )
     return _fit(model, vcov, cluster)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 import warnings
 
@@ -16,6 +17,8 @@ def main() -> None:
     """Run a command. Bad input gives one short message and a status of 1."""
     from timsah.cli.commands import app
 
+    # Unwind on being told to stop, as on Ctrl-C, so that temporary files are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     warnings.showwarning = _show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

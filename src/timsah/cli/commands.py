@@ -7,6 +7,7 @@ import typer
 import timsah as tm
 from timsah.cli.descend import descend
 from timsah.cli.fit import fit
+from timsah.cli.saved import extend, predict
 
 app = typer.Typer(
     add_completion=False,
@@ -37,5 +38,5 @@ def _root(version: Annotated[bool, _VERSION] = False) -> None:
     """
 
 
-for _command in (fit, descend):
+for _command in (fit, predict, extend, descend):
     app.command()(_command)

@@ -47,6 +47,12 @@ def descend(
     json: flags.Json = False,
     plot: flags.Plot = None,
     animate: Annotated[Path | None, Option(help="Write a GIF.", metavar="FILE")] = None,
+    sep: flags.Sep = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    sheet: flags.Sheet = None,
+    names: flags.Names = None,
+    dates: flags.Dates = None,
 ) -> None:
     """Find the coefficients by gradient descent.
 
@@ -58,7 +64,7 @@ def descend(
     """
     descent = tm.descend(
         formula,
-        data,
+        flags.table(data, sep, decimal, encoding, sheet, names, dates),
         method=method,
         rate=rate,
         steps=steps,
@@ -71,7 +77,7 @@ def descend(
         seed=seed,
     )
     if plot:
-        draw(descent.plot(), plot)
+        draw(descent.plot(), plot, descent._run.model)
     if animate:
         descent.animate(animate)
     if not json:

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 # As R does, use plain quotes where the terminal has no others.
-_PLAIN_QUOTES = str.maketrans("\u2018\u2019", "''")
+_PLAIN_SIGNS = str.maketrans("\u2018\u2019", "''")
 
 
-def show(result: object) -> None:
-    """Print a printout."""
+def show(*results: object) -> None:
+    """Print some printouts, with a blank line between them."""
+    text = "\n\n".join(str(result).removesuffix("\n") for result in results) + "\n" * str(
+        results[-1]
+    ).endswith("\n")
     unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-    print(str(result) if unicode else str(result).translate(_PLAIN_QUOTES))
+    print(text if unicode else text.translate(_PLAIN_SIGNS))
 
 
 def _finite(value: Any) -> Any:
@@ -31,8 +34,8 @@ def show_json(document: dict[str, Any]) -> None:
     print(json.dumps(_finite(document), indent=2, default=str))
 
 
-def draw(figure: Any, path: Path) -> None:
-    """Write a figure to a file."""
+def draw(figure: Any, path: Path, model: Any) -> None:
+    """Write a figure to a file that is none of the model's inputs."""
     from timsah.present.figures.canvas import save
 
-    save(figure, path)
+    save(figure, path, model.source.paths)

@@ -35,6 +35,7 @@ class Parsed:
     """A question as syntax trees."""
 
     question: Question
+    columns: tuple[str, ...]  # of the table that it was asked about
     formula: Formula
     weights: Node | None
     subset: Node | None
@@ -115,7 +116,7 @@ def _parse(question: Question, columns: tuple[str, ...]) -> Parsed:
     weights = option(question.weights, "weights", columns)
     subset = option(question.subset, "subset", columns)
     required = tuple(parse_expression(text, "A variable") for text in question.required)
-    return Parsed(question, formula, weights, subset, required, groupings, by)
+    return Parsed(question, columns, formula, weights, subset, required, groupings, by)
 
 
 _parse_once = functools.lru_cache(maxsize=64)(_parse)
@@ -165,7 +166,7 @@ class Recipe:
 LOGICAL = ("FALSE", "TRUE")
 
 
-def having(source: Source, names: Iterable[str], what: str = "The data") -> Source:
+def having(source: Source, names: Iterable[str], what: str | None = None) -> Source:
     """The source, once it is known to have these columns."""
     wanted = list(names)
     if not set(wanted) <= set(source.names):
@@ -176,6 +177,7 @@ def having(source: Source, names: Iterable[str], what: str = "The data") -> Sour
                 raise TimsahError("'.' stands for all other columns only as a term of its own.")
             if name not in present:
                 advice = suggest(name, source.names, "columns")
+                what = source.title if source.paths or what is None else what
                 raise TimsahError(f"{what} has no column {shorten(name)!r}. {advice}")
     return source
 
@@ -198,7 +200,9 @@ def bind(
     parsed = parse(question, source.names)
     names, labels = parsed.uses
     names = columns_among(names, parsed.nodes, source)
-    if (spelt := having(source, names)) is not source:
+    if (
+        spelt := having(source, [n for n in names if n not in parsed.formula.implied])
+    ) is not source:
         return bind(question, spelt, known)
     kinds = source.kinds(names, labels)
     learnt = learn(parsed.nodes, source, kinds, known or {})

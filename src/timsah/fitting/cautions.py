@@ -32,7 +32,7 @@ def no_rows(layout: Layout, summary: Summary, source: Source) -> TimsahError:
     """Why nothing is left to fit."""
     question = layout.recipe.parsed.question
     if not summary.rows:
-        cause = "The data has no rows. Check that it is the table you meant."
+        cause = f"{source.title} has no rows{' below its header' * bool(source.paths)}. Check it."
     elif summary.kept:
         cause = f"The weights {shorten(str(question.weights))!r} are all 0. Some must be positive."
     elif not summary.missing:
@@ -58,9 +58,9 @@ def _about_text(column: str, levels: Levels) -> None:
             f"Column {column!r} has levels that differ only in letter case or spaces: "
             f"{listing(alike)}. As in R, they stay separate. tolower() merges letter cases."
         )
-    if len(names) > 10:
+    if len(names) > 10 or (len(names) > 2 and any("." in name for name in names)):
         numeric = np.isfinite(parse_text(levels.names, "number"))
-        if numeric.mean() > 0.8:
+        if numeric.mean() > 0.6:
             strays = (
                 f", with {listing(levels.names.filter(~numeric), 3)}" if not numeric.all() else ""
             )

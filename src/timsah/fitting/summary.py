@@ -101,20 +101,21 @@ def _sum_of_logs(weights: Floats) -> float:
     return float(np.log(products).sum() + np.log(weights[whole:]).sum())
 
 
-def _require_width(layout: Layout, counts: dict[str, int]) -> None:
+def require_levels(layout: Layout, counts: dict[str, int]) -> None:
+    """Refuse factors with so many levels that the design would be too wide."""
     require_width(largest_absorbed(layout, counts)[1] + layout.pieces, counts)
 
 
 def _require_batch_width(frame: Frame) -> None:
     """Levels that no kept row has do not count, but finding them is worth it only in doubt."""
     try:
-        _require_width(frame.layout, {f: len(v.levels) for f, v in frame.factors.items()})
+        require_levels(frame.layout, {f: len(v.levels) for f, v in frame.factors.items()})
     except ValueError:
         frame.leave_out_missing()
         used = {f: np.bincount(v.codes[frame.keep]) for f, v in frame.factors.items()}
     else:
         return
-    _require_width(frame.layout, {f: int(np.count_nonzero(n)) for f, n in used.items()})
+    require_levels(frame.layout, {f: int(np.count_nonzero(n)) for f, n in used.items()})
 
 
 def _tallies(frame: Frame, by: Factors, weights: Floats) -> Sums:
@@ -153,7 +154,7 @@ def merge(layout: Layout, left: Summary, right: Summary) -> Summary:
     """Merge, and stop as soon as the levels seen make the model too wide."""
     both = left.merge(right)
     if both.levels:
-        _require_width(layout, {factor: len(both.present(factor)) for factor in both.levels})
+        require_levels(layout, {factor: len(both.present(factor)) for factor in both.levels})
     return both
 
 

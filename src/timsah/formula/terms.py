@@ -32,6 +32,7 @@ class Formula:
     offsets: tuple[Node, ...]
     absorbed: tuple[Node, ...]
     dotted: bool
+    implied: frozenset[str]  # the columns that only `.` brings in
     cautions: tuple[str, ...]
 
     @property
@@ -233,6 +234,7 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
         offsets=tuple(offsets),
         absorbed=absorbed,
         dotted=dotted,
+        implied=frozenset(syntax.names_in(*dot)) - set(syntax.names_in(body)),
         cautions=tuple(expansion.cautions),
     )
 

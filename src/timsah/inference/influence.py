@@ -96,7 +96,7 @@ def _augment_fitted(model: Model, prefix: str) -> Iterator[pl.DataFrame]:
     def table(residuals: Residuals) -> pl.DataFrame:
         return _beside(residuals.rows.frame.scope.batch, names, influence(residuals))
 
-    return map_rows(model, "augment()", table, carried=source.names)
+    return map_rows(model, "augment()", table, carried=source.names, types=source.carried_types())
 
 
 def _holds(source: Source, names: list[str]) -> bool:
@@ -128,7 +128,9 @@ def _augment_other(model: Model, source: Source, prefix: str) -> Iterator[pl.Dat
         return _beside(batch, names, influence(residuals) | {"fitted": fitted}), inestimable
 
     total = 0
-    for part, inestimable in source.map(table, replace(request, carried=source.names)):
+    for part, inestimable in source.map(
+        table, replace(request, carried=source.names, types=source.carried_types())
+    ):
         total += inestimable
         yield part
     warn_inestimable(total)

@@ -125,6 +125,13 @@ def summary_printout(
     return Printout(table, [*blocks, *_footer(estimates, glance), ""])
 
 
+def intervals_printout(table: pl.DataFrame, level: float) -> Printout:
+    """The intervals of a `tidy` table, as R's `confint` prints them."""
+    tails = {"conf_low": (1 - level) / 2, "conf_high": (1 + level) / 2}
+    columns = [(f"{100 * p:.4g} %", format_together(table[name])) for name, p in tails.items()]
+    return Printout(table, ["Confidence intervals:", Grid(table["term"].to_list(), columns)])
+
+
 def brief(estimates: Estimates, glance: dict[str, Any], most: int = 12) -> list[str | Grid]:
     """A few lines: the formula, the first coefficients, and how well it fits."""
     model = estimates.model

@@ -25,7 +25,7 @@ Cells: TypeAlias = pl.Series | np.ndarray  # an array here is always of numbers 
 
 _NAN = pl.Series([np.nan])
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-_NOUNS = {"number": "numbers", "logical": "TRUE or FALSE", "date": "dates", "datetime": "times"}
+NOUNS = {"number": "numbers", "logical": "TRUE or FALSE", "date": "dates", "datetime": "times"}
 
 
 def kind_of_type(name: str, dtype: pl.DataType) -> Kind | None:
@@ -137,7 +137,7 @@ def convert(name: str, cells: Cells, kind: Kind) -> Column:
 
 def _mismatch(name: str, value: str, kind: Kind) -> TimsahError:
     return TimsahError(
-        f"Column {name!r} holds {shorten(value)!r}, where the model needs {_NOUNS[kind]}. "
+        f"Column {name!r} holds {shorten(value)!r}, where the model needs {NOUNS[kind]}. "
         "Correct the value, or convert the column."
     )
 

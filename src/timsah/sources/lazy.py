@@ -1,5 +1,6 @@
 """Polars LazyFrames, streamed."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterator
 
@@ -7,6 +8,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from timsah.errors import TimsahError, shorten
+from timsah.progress import progress
 from timsah.sources.columns import Kind
 from timsah.sources.convert import kind_of_type
 from timsah.sources.memory import MemorySource
@@ -34,25 +36,35 @@ def deferred(tables: Callable[[], Iterator[pl.DataFrame]], schema: pl.Schema) ->
     return register_io_source(batches, schema=schema)
 
 
+def _query_failure(error: BaseException) -> TimsahError:
+    return TimsahError(f"The LazyFrame could not be read: {first_line(error)}. Fix its query.")
+
+
 class LazySource(Source):
     """A query that is run again for each pass."""
 
     lazy = True
 
-    def __init__(self, frame: pl.LazyFrame) -> None:
-        self.frame = frame
+    def __init__(
+        self,
+        query: Callable[[], pl.LazyFrame],
+        failure: Callable[[BaseException], TimsahError] = _query_failure,
+    ) -> None:
+        self.query, self.failure = query, failure
 
-    def failure(self, error: Exception) -> TimsahError:
-        """The error for a query that cannot run."""
-        return TimsahError(f"The LazyFrame could not be read: {first_line(error)}. Fix its query.")
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turn Polars' errors into ours."""
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise self.failure(error) from None
 
     @functools.cached_property
     def schema(self) -> pl.Schema:
         """The columns' types."""
-        try:
-            return self.frame.collect_schema()
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise self.failure(error) from None
+        with self.explaining():
+            return self.query().collect_schema()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -67,15 +79,21 @@ class LazySource(Source):
         """What these columns hold."""
         return {n: settled(kind_of_type(n, self.schema[n]), n in labels) for n in names}
 
-    def parts(self, request: Request) -> Iterator[Part]:
-        """The rows, as Polars streams them."""
-        names = list(dict.fromkeys([*request.kinds, *request.carried])) or self.names[:1]
-        query = self.frame.select(pl.selectors.by_name(names) if names else [])
-        try:
-            frame = None
+    def tables(self, request: Request) -> Iterator[MemorySource]:
+        """The rows as Polars streams them, in at least one table."""
+        wanted = {*request.kinds, *request.carried}
+        positions = [k for k, name in enumerate(self.names) if name in wanted] or [0]
+        with self.explaining():
+            query, empty = self.query().select(pl.nth(positions)), True
             for frame in query.collect_batches():
-                yield from MemorySource.of(frame).parts(request)
-            if frame is None:
-                yield from MemorySource.of(query.clear().collect()).parts(request)
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise self.failure(error) from None
+                empty = False
+                yield MemorySource.of(frame)
+            if empty:
+                yield MemorySource.of(query.clear().collect())
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        """The rows."""
+        with progress("Reading") as report:
+            for table in self.tables(request):
+                report(None)
+                yield from table.parts(request)

@@ -1,37 +1,105 @@
 """Chooses the source for whatever the user passed as data."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from timsah.errors import TimsahError
+from timsah.sources.files.file import Options
 from timsah.sources.lazy import LazySource
 from timsah.sources.memory import MemorySource
-from timsah.sources.source import Source
+from timsah.sources.source import Request, Source
 from timsah.sources.tables import library_of, mapping_source, pandas_source
+from timsah.writing import PathLike
+
+if TYPE_CHECKING:
+    from timsah.sources.files.file_set import FileSet
 
 
-def open_source(data: Any) -> Source:
-    """A source of the user's rows. Nothing is copied."""
+def _paths(data: Any) -> list[PathLike] | None:
+    paths = list(data) if isinstance(data, list | tuple) else [data]
+    return paths if paths and all(isinstance(path, str | os.PathLike) for path in paths) else None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Files, and how to read them. `read` makes one, and nothing is read until it is used."""
+
+    _paths: Sequence[PathLike]
+    _options: Options
+
+    def _open(self, lazy: bool) -> "FileSet":
+        from timsah.sources.files.file_set import FileSet
+        from timsah.sources.files.formats import open_files
+
+        return FileSet(open_files(self._paths, self._options), lazy=lazy)
+
+    def collect(self) -> pl.DataFrame:
+        """All the rows, as the reader understands them."""
+        source = self._open(lazy=False)
+        request = Request({}, source.names, types=source.carried_types())
+        return pl.concat(source.map(lambda batch: pl.DataFrame(batch.carried), request))
+
+
+def read(
+    path: PathLike | Sequence[PathLike],
+    *,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    names: Sequence[str] | None = None,
+    dates: str | None = None,
+) -> Table:
+    """A lazy table to pass as `data`, for files that need telling. Options left out are found.
+
+    `sheet` is a name, or a position from 1. `names` gives or replaces the header. `dates` is "dmy"
+    or "mdy", for dates such as 01/02/2024.
+    """
+    if (paths := _paths(path)) is None:
+        raise TimsahError("read takes a path, a glob, a folder, or a list of them.")
+    return Table(paths, Options(sep, decimal, encoding, sheet, names, dates))
+
+
+def _local(data: Any) -> Source:
     if isinstance(data, pl.DataFrame):
         return MemorySource.of(data)
     if isinstance(data, Source):
         return data
     if isinstance(data, pl.LazyFrame):
-        return LazySource(data)
+        return LazySource(data.clone)
     if isinstance(data, Mapping):
         return mapping_source(data)
-    if isinstance(data, str | os.PathLike):
-        if str(data).endswith(".parquet"):
-            return LazySource(pl.scan_parquet(str(data)))
-        return MemorySource.of(pl.read_csv(str(data), null_values="NA", infer_schema_length=None))
     if "pandas" in library_of(data) and hasattr(data, "columns"):
         return pandas_source(data)
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
         return MemorySource.of(pl.DataFrame(data))
     raise TimsahError(
-        f"data cannot be {type(data).__name__}. Pass a Polars, pandas or Arrow table, "
-        "a dict of columns such as {'x': [1, 2]}, or a file's path."
+        f"data cannot be {type(data).__name__}. Pass a Polars, pandas, Arrow or Dask table, "
+        "a dict of columns such as {'x': [1, 2]}, or a path or a list of paths."
     )
+
+
+def open_source(data: Any, client: Any = None) -> Source:
+    """A source of the user's rows. Nothing is copied. `client` is a Dask client."""
+    if client is not None and not hasattr(client, "scheduler_info"):
+        raise TimsahError("client must be a Dask client, as in distributed.Client(address).")
+    if isinstance(data, Table) or _paths(data):
+        files = data._open(lazy=True) if isinstance(data, Table) else read(data)._open(lazy=False)
+        if client is None:
+            return files
+        from timsah.sources.cluster import DaskFiles
+
+        return DaskFiles(files, client)
+    if hasattr(type(data), "to_delayed") and hasattr(data, "columns"):
+        from timsah.sources.cluster import DaskTable
+
+        return DaskTable(data, client)
+    if client is not None:
+        raise TimsahError(
+            "client= is for files and Dask tables. Leave it out for a table in memory."
+        )
+    return _local(data)

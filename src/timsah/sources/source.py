@@ -24,6 +24,9 @@ class Request:
     kinds: Mapping[str, Kind]
     carried: tuple[str, ...] = ()  # columns wanted as they stand, to be written out again
     derived: int = 0  # about how many more columns the pass makes of each batch
+    types: Mapping[str, pl.DataType] | None = (
+        None  # of the carried columns; text files need telling
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,7 @@ class Source(ABC):
     """Rows that can be read any number of times, in the same order."""
 
     label = "data"  # what the printed call shows
+    title = "The data"  # what messages call it
     paths: tuple[Path, ...] = ()  # the files behind it, which no output may replace
     lazy = False  # whether results with a row per input row stay lazy
 

@@ -1,6 +1,7 @@
 """How many threads to use, and an ordered map over them that holds only a few items at once."""
 
 import collections
+import contextlib
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +29,11 @@ def thread_count() -> int:
 
 def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, on threads when there are several items."""
-    rest = iter(items)
+    with contextlib.closing(item for item in items) as rest:
+        yield from _in_order(function, rest)
+
+
+def _in_order(function: Callable[[Item], Result], rest: Iterator[Item]) -> Iterator[Result]:
     head = list(itertools.islice(rest, 2))
     threads = thread_count() if len(head) > 1 else 1
     queue = itertools.chain((head.pop(0) for _ in range(len(head))), rest)

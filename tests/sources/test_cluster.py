@@ -1,0 +1,75 @@
+import os
+import pickle
+
+import dask.dataframe as dd
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from support import FARM, REFERENCE, close, same_fit, timsah
+
+import timsah as tm
+from timsah.sources import cluster
+
+FORMULA = "crop ~ poly(rain, 2) * soil + ns(sun, 3) + factor(dose) + I(area + 1e9) + pests"
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as workers, Client(workers) as client:
+        yield client
+
+
+def partitioned(table=FARM):
+    return dd.from_pandas(table.to_pandas(), npartitions=7)
+
+
+@pytest.mark.parametrize("options", [{"vcov": "HC3", "weights": "area"}, {"cluster": "plot"}])
+def test_a_dask_table(client, options):
+    fit, expected = tm.lm(FORMULA, partitioned(), **options), tm.lm(FORMULA, FARM, **options)
+    same_fit(fit, expected, 1e-9)
+    assert str(fit.summary()) == str(expected.summary())
+    close(fit.augment(partitioned()).collect()["hat"], expected.augment()["hat"])
+    close(fit.diagnose().table["statistic"], expected.diagnose().table["statistic"], 1e-6)
+
+
+def test_groups_absorbing_and_descent(client):
+    same_fit(tm.lm("crop ~ rain | plot", partitioned()), tm.lm("crop ~ rain | plot", FARM))
+    assert tm.descend("crop ~ rain", partitioned(), method="sgd").converged
+    assert tm.lm("crop ~ rain", partitioned()).plot().axes
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_files_are_split_among_the_workers(client, suffix, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "SHARD_BYTES", 997)
+    getattr(FARM, f"write_{suffix}")(path := tmp_path / f"farm.{suffix}")
+    fit, expected = (
+        tm.lm(FORMULA, [path, path], client=client),
+        tm.lm(FORMULA, pl.concat([FARM] * 2)),
+    )
+    same_fit(fit, expected, 1e-9)
+    close(fit.residuals(), expected.residuals(), atol=1e-9)
+    same_fit(pickle.loads(pickle.dumps(fit)), fit)
+    with pytest.raises(tm.TimsahError, match="infinite"):
+        tm.lm("crop ~ log(dose - 5)", path, client=client)
+
+
+def test_the_command_line_finds_the_scheduler(client):
+    arguments = "fit", "crop ~ rain * soil", REFERENCE / "farm.csv"
+    run = timsah(*arguments, "--scheduler", client.scheduler.address)
+    assert run.stdout == timsah(*arguments).stdout != "", run.stderr
+
+
+def test_a_worker_that_dies_changes_nothing(client, tmp_path):
+    mark = tmp_path / "died"
+
+    def die_once(part, partition_info=None):
+        if partition_info["number"] == 4 and not mark.exists():
+            mark.touch()
+            os._exit(1)
+        return part
+
+    table = partitioned()
+    fit = tm.lm("crop ~ rain * soil", table.map_partitions(die_once, meta=table._meta))
+    assert mark.exists()
+    same_fit(fit, tm.lm("crop ~ rain * soil", FARM))
