@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +97,8 @@ def run(name):
     memory = peak_megabytes(match.ours)
     ours, answer = best_time(match.ours, match.repeats)
     all_agree, target = True, f"{match.target:.3g}x" if match.target else ""
+    if not match.peers:
+        print(f"| {name} | {ours * 1e3:,.2f} | {memory:,.0f} | not installed | | | {target} | |")
     for peer, function in match.peers.items():
         theirs, expected = best_time(function, match.repeats)
         agrees = expected is None or match.agree(answer, expected)

@@ -10,7 +10,7 @@ import sys
 
 import harness
 
-for module in ("in_memory", "descending", "analysing", "from_files"):
+for module in ("in_memory", "descending", "analysing", "from_files", "by_level"):
     importlib.import_module(module)
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from timsah.choosing import anova, compare, step
     from timsah.descents import Descent, descend, plot_descents
     from timsah.fit import Fit, lm, load
+    from timsah.groups import GroupFits, lm_by
     from timsah.present.comparison import Comparison
     from timsah.present.printout import Printout
     from timsah.sources.opening import Table, read
@@ -22,6 +23,7 @@ __all__ = [
     "Comparison",
     "Descent",
     "Fit",
+    "GroupFits",
     "Printout",
     "Table",
     "TimsahError",
@@ -31,6 +33,7 @@ __all__ = [
     "datasets",
     "descend",
     "lm",
+    "lm_by",
     "load",
     "plot_descents",
     "read",
@@ -40,6 +43,8 @@ __all__ = [
 _HOMES = {
     "Fit": "fit",
     "lm": "fit",
+    "lm_by": "groups",
+    "GroupFits": "groups",
     "load": "fit",
     "read": "sources.opening",
     "Table": "sources.opening",

@@ -11,7 +11,7 @@ from timsah.descent.loop import Run, Settings, complain, run
 from timsah.design.recipe import Question
 from timsah.errors import TimsahError
 from timsah.fit import Unseen
-from timsah.fitting.model import fit_model
+from timsah.fitting.model import Model, fit_model
 from timsah.fitting.prediction import Predictor
 from timsah.inference.intervals import predicted
 from timsah.present.descent import descent_blocks
@@ -31,6 +31,10 @@ class Descent:
     """A run of gradient descent. `descend` makes one."""
 
     _run: Run
+
+    @property
+    def _model(self) -> Model:
+        return self._run.model
 
     @property
     def formula(self) -> str:

@@ -22,6 +22,7 @@ from timsah.inference import (
     hypotheses,
     influence,
     intervals,
+    levels,
     robust,
 )
 from timsah.inference.covariance import Estimates
@@ -76,6 +77,10 @@ class Fit:
         """A row per coefficient: its estimate, error, t test and confidence interval."""
         columns = coefficients.coefficient_columns(self._estimates, level)
         return coefficients.table_of(columns, self._model.names)
+
+    def effects(self) -> pl.DataFrame:
+        """`factor level effect` for the factors after `|`. The largest carries the intercept."""
+        return levels.absorbed_effects(self._model)
 
     def glance(self) -> pl.DataFrame:
         """One row about the whole fit: R-squared, sigma, the F test, AIC and the counts."""
@@ -240,7 +245,8 @@ class Fit:
         return self._brief()._repr_html_()
 
 
-def _tolerance(tol: float | None) -> float:
+def tolerance(tol: float | None) -> float:
+    """The `tol` option, checked."""
     if tol is not None and tol != 0:
         require_fraction("tol", tol, 1e-7)
     return tol or 0.0
@@ -259,7 +265,7 @@ def _updated(estimates: Estimates, change: str | None, options: Changes) -> Fit:
     for name in options:
         require_choice("An option", name, list(Changes.__annotations__))
     model, (vcov, cluster) = estimates.model, estimates.choice
-    question, tol = model.question, _tolerance(options.get("tol", model.tol))
+    question, tol = model.question, tolerance(options.get("tol", model.tol))
     # Asking for a kind of errors by itself replaces the clustered ones, and the other way round.
     if "vcov" in options or options.get("cluster"):
         vcov, cluster = options.get("vcov", "classical"), options.get("cluster")
@@ -306,7 +312,5 @@ def lm(
     With a Dask `client`, its workers read the files.
     """
     robust.check_choice(vcov, cluster)
-    model = fit_model(
-        Question(formula, weights, subset), open_source(data, client), _tolerance(tol)
-    )
+    model = fit_model(Question(formula, weights, subset), open_source(data, client), tolerance(tol))
     return _fit(model, vcov, cluster)

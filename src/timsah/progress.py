@@ -11,6 +11,11 @@ QUIET_SECONDS = 1.0
 _on_screen = threading.Lock()
 
 
+def is_watched() -> bool:
+    """Whether messages go to a terminal."""
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
 def _ignore(_: float | None) -> None:
     pass
 
@@ -18,7 +23,7 @@ def _ignore(_: float | None) -> None:
 @contextlib.contextmanager
 def progress(description: str) -> Iterator[Callable[[float | None], None]]:
     """Gives a function to call with the share that is done, or None where that is unknown."""
-    if sys.stderr is None or not sys.stderr.isatty() or not _on_screen.acquire(blocking=False):
+    if not is_watched() or not _on_screen.acquire(blocking=False):
         yield _ignore
         return
     start = time.monotonic()

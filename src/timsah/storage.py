@@ -119,7 +119,7 @@ def save(estimates: Estimates, path: PathLike) -> None:
         "model": content,
         "sha256": _checksum(content),
     }
-    with replacing(path, model.source.paths if model.source else ()) as file:
+    with replacing(path, model.paths) as file:
         lines = (
             f" {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}"
             for key, value in document.items()

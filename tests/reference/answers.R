@@ -133,11 +133,14 @@ absorbed <- lapply(list(
   case("crop ~ rain + soil | plot + year", cluster = "region", weights = "area"),
   case("crop ~ rain * seed | year + plot", cluster = "dose"),
   case("crop ~ sun | year + plot", cluster = "year"),
-  case("crop ~ sun | region^seed", cluster = "region")
+  case("crop ~ sun | region^seed", cluster = "region"),
+  case("crop ~ sun | plot^year", cluster = "region"),
+  case("crop ~ sun | plot^year + dose", cluster = "soil")
 ), function(case) {
   fit <- fixest::feols(as.formula(case$formula), farm, fixef.tol = 1e-11, fixef.rm = "none",
                        weights = if (is.null(case$weights)) rep(1, n) else farm[[case$weights]])
-  clustered <- summary(fit, cluster = case$cluster)
+  # By default fixest drops rows that are alone in a level, which alters its clustered errors.
+  clustered <- update(fit, fixef.rm = "perfect_fit", cluster = case$cluster, notes = FALSE)
   c(case, list(terms = I(names(coef(fit))), coef = I(unname(coef(fit))),
                classical = I(errors(vcov(fit, "iid"))), hetero = I(errors(vcov(fit, "hetero"))),
                clustered = I(unname(fixest::se(clustered))), p = I(unname(fixest::pvalue(clustered))),

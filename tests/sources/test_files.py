@@ -13,7 +13,7 @@ from support import FARM, close, same_fit, values
 
 import timsah as tm
 from timsah.sources.files import text as text_files
-from timsah.sources.files.fields import line_fields
+from timsah.sources.files.fields import all_have, line_fields
 
 ROWS = [(1.5, 4870.25, "şu"), (2.25, 3930.5, "öğe"), (3.0, 6460.0, "şu"), (4.75, 3330.75, "öğe")]
 ROWS += [(5.5, 14380.5, "şu"), (6.125, 4700.0, "öğe")]
@@ -122,6 +122,10 @@ def test_no_header(saved):
     assert list(tm.lm("V2 ~ V1", path).coef) == ["(Intercept)", "V1"]
     for content in ("1,3\n2,5.5\n4,9\n", "a,b\n1,3\n2,5.5\n4,9\n"):
         assert tm.read(saved(content), names=["x", "y"]).collect()["y"].to_list() == [3, 5.5, 9]
+
+
+def test_negatives_as_accountants_write_them(saved):
+    assert values(tm.lm("x ~ 1", saved("g;x\na;(1,5)\nb;2,5-\nc;\u22122\nd;0\n"))) == [-1.5]
 
 
 def test_one_column_of_decimal_commas(saved):
@@ -329,3 +333,6 @@ def test_columns_are_carried_in_their_own_types(saved):
 def test_fields_are_counted_outside_quotes(rows):
     block = "".join(",".join(row) + "\n" for row in rows).encode()
     assert line_fields(block, ",")[1].tolist() == list(map(len, rows))
+    width = len(rows[0])
+    assert all_have(block, ",", width, len(rows)) == all(len(row) == width for row in rows)
+    assert all_have(block.replace(b",", b"") + b"\n" * 70, ",", 1, len(rows) + 70)

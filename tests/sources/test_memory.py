@@ -11,6 +11,7 @@ import pytest
 from support import close, same_fit, values
 
 import timsah as tm
+from timsah.sources.columns import encode
 
 Y = [3.0, 1.0, 4.0, 1.5, 9.0, 2.5]
 X = [1, 2, 100, None, 120, 7]
@@ -65,6 +66,15 @@ def test_a_declared_order_is_kept(make):
     fit = tm.lm("y ~ g", {"y": Y, "g": make(["lo", "hi"] * 3, ["none", "lo", "hi"])})
     assert list(fit.coef) == ["(Intercept)", "ghi"]
     close(fit.predict({"g": ["hi"]}), [5 / 3])
+
+
+@pytest.mark.parametrize("levels", [5, 50_000])
+def test_text_is_numbered_exactly(levels):
+    text = pl.Series(np.random.default_rng(0).integers(0, levels, 60_000)).cast(str)
+    text = text.scatter([3, 59_999], None)
+    labels = encode(text)
+    assert labels.levels.extend_constant(None, 1).gather(labels.codes).equals(text)
+    assert len(labels.levels) == text.n_unique() - 1
 
 
 def test_large_ids_stay_apart():

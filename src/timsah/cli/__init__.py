@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -15,6 +17,9 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main() -> None:
     """Run a command. Bad input gives one short message and a status of 1."""
+    # Importing makes many objects and little garbage; collecting it took a fifth of a small run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from timsah.cli.commands import app
 
     # Unwind on being told to stop, as on Ctrl-C, so that temporary files are removed.

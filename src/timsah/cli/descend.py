@@ -1,19 +1,18 @@
 """`timsah descend`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Any
 
-from typer import Option
+import click
 
 import timsah as tm
 from timsah.cli import flags
-from timsah.cli.output import draw, show, show_json
+from timsah.cli.output import show, show_json, write_pictures
 
 _METHODS = "batch, momentum, nesterov, adam, conjugate, sgd or minibatch."
-_START = "A number, 'random', or NAME=VALUE for each coefficient."
 
 
-def _assignments(flag: str, pairs: list[str]) -> dict[str, float]:
+def _assignments(flag: str, pairs: Sequence[str]) -> dict[str, float]:
     values = {}
     for pair in pairs:
         name, _, value = pair.rpartition("=")
@@ -24,35 +23,35 @@ def _assignments(flag: str, pairs: list[str]) -> dict[str, float]:
     return values
 
 
-def _start(given: list[str]) -> Any:
-    if given == ["random"]:
+def _start(given: Sequence[str]) -> Any:
+    if list(given) == ["random"]:
         return "random"
     values = _assignments("--start", given)
     return values[""] if list(values) == [""] else values
 
 
+@click.command()
+@click.argument("formula")
+@click.option("--method", default="batch", metavar="NAME", help=_METHODS)
+@click.option("--rate", type=float, help="The learning rate; chosen if left out.")
+@click.option("--steps", type=int, help="Exactly this many steps or epochs.")
+@click.option("--start", multiple=True, metavar="VALUE", help="A number, random, or NAME=VALUE.")
+@click.option("--fixed", multiple=True, metavar="NAME=VALUE", help="Hold a coefficient still.")
+@click.option("--scale/--no-scale", default=None, help="Standardise the columns, or do not.")
+@click.option("--batch-size", type=int, help="Rows in a minibatch; 32 if left out.")
+@click.option("--seed", type=int, default=0, help="For shuffling, and for a random start.")
+@flags.rows
+@flags.as_json
+@flags.pictures
+@click.option("--animate", metavar="FILE.gif", help="Write the steps as a GIF.")
+@flags.data
 def descend(
-    formula: flags.Formula,
-    data: flags.Data,
-    method: Annotated[str, Option(help=_METHODS)] = "batch",
-    rate: Annotated[float | None, Option(help="The learning rate; chosen if left out.")] = None,
-    steps: Annotated[int | None, Option(help="Exactly this many steps or epochs.")] = None,
-    start: Annotated[list[str] | None, Option(help=_START)] = None,
-    fixed: Annotated[list[str] | None, Option(help="Hold still.", metavar="NAME=VALUE")] = None,
-    scale: Annotated[bool | None, Option(help="Standardise the columns.")] = None,
-    batch_size: Annotated[int | None, Option(help="Rows in a minibatch; 32 if left out.")] = None,
-    seed: Annotated[int, Option(help="For shuffling, and for a random start.")] = 0,
-    weights: flags.Weights = None,
-    subset: flags.Subset = None,
-    json: flags.Json = False,
-    plot: flags.Plot = None,
-    animate: Annotated[Path | None, Option(help="Write a GIF.", metavar="FILE")] = None,
-    sep: flags.Sep = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    sheet: flags.Sheet = None,
-    names: flags.Names = None,
-    dates: flags.Dates = None,
+    as_json: bool,
+    plot: str | None,
+    report: str | None,
+    lang: str,
+    animate: str | None,
+    **options: Any,
 ) -> None:
     """Find the coefficients by gradient descent.
 
@@ -62,29 +61,24 @@ def descend(
       timsah descend "agirlik ~ uzunluk" examples/timsah.csv --rate 0.043 --steps 6 \\
           --fixed "(Intercept)=-8.4761" --plot steps.png
     """
-    descent = tm.descend(
-        formula,
-        flags.table(data, sep, decimal, encoding, sheet, names, dates),
-        method=method,
-        rate=rate,
-        steps=steps,
-        start=_start(start or []),
-        fixed=_assignments("--fixed", fixed or []),
-        scale=scale,
-        weights=weights,
-        subset=subset,
-        batch_size=batch_size,
-        seed=seed,
-    )
-    if plot:
-        draw(descent.plot(), plot, descent._run.model)
+    options |= {
+        "start": _start(options["start"]),
+        "fixed": _assignments("--fixed", options["fixed"]),
+    }
+    descent = tm.descend(**options)
+    write_pictures(descent, plot, report, lang)
     if animate:
         descent.animate(animate)
-    if not json:
-        return show(descent)
-    coefficients = [{"term": term, "estimate": value} for term, value in descent.coef.items()]
+    if not as_json:
+        show(descent)
+        return
     step, cost = descent.path.row(-1)[:2]
-    progress = {"rate": descent.rate, "steps": step, "cost": cost, "converged": descent.converged}
-    return show_json(
-        {"formula": descent.formula, "coefficients": coefficients, "method": method, **progress}
+    show_json(
+        formula=descent.formula,
+        coefficients=[{"term": term, "estimate": value} for term, value in descent.coef.items()],
+        method=options["method"],
+        rate=descent.rate,
+        steps=step,
+        cost=cost,
+        converged=descent.converged,
     )

@@ -1,52 +1,62 @@
 """`timsah fit`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
+import click
 
 import timsah as tm
 from timsah.cli import flags
-from timsah.cli.output import draw, show, show_json
+from timsah.cli.output import show, show_json, write_pictures
+
+_ONE_MODEL_ONLY = ("cluster", "anova", "diagnose", "save", "plot", "report")
 
 
-def show_fit(
-    fit: "tm.Fit", json: bool, level: float | None, more: dict[str, "tm.Printout"]
-) -> None:
+def show_fit(fit: "tm.Fit", as_json: bool, level: float | None, **more: "tm.Printout") -> None:
     """The summary and any further printouts, as text or as JSON."""
-    tidy = fit.tidy() if level is None else fit.tidy(level)
-    if json:
-        document: dict[str, Any] = {"formula": fit.formula, "coefficients": tidy}
-        document["glance"] = fit.glance().row(0, named=True)
-        return show_json(document | {name: printout.table for name, printout in more.items()})
     from timsah.present.summary import intervals_printout
 
-    limits = [] if level is None else [intervals_printout(tidy, level)]
-    return show(fit.summary(), *limits, *more.values())
+    tidy = fit.tidy() if level is None else fit.tidy(level)
+    if as_json:
+        tables = {name: printout.table for name, printout in more.items()}
+        glance = fit.glance().row(0, named=True)
+        show_json(formula=fit.formula, coefficients=tidy, glance=glance, **tables)
+    else:
+        limits = [] if level is None else [intervals_printout(tidy, level)]
+        show(fit.summary(), *limits, *more.values())
 
 
-def fit(
-    formula: flags.Formula,
-    data: flags.Data,
-    weights: flags.Weights = None,
-    subset: flags.Subset = None,
-    vcov: Annotated[str, Option(help="classical, or robust: HC0 to HC3.")] = "classical",
-    cluster: Annotated[str | None, Option(help="Cluster the errors.", metavar="EXPR")] = None,
-    tol: Annotated[float | None, Option(help="1e-7 drops columns by R's rule.")] = None,
-    level: Annotated[float | None, Option(help="Add confidence intervals, as in 0.95.")] = None,
-    anova: Annotated[bool, Option("--anova", help="Add the analysis of variance.")] = False,
-    diagnose: Annotated[bool, Option("--diagnose", help="Add tests of the assumptions.")] = False,
-    json: flags.Json = False,
-    save: Annotated[Path | None, Option(help="Save the model.", metavar="MODEL.json")] = None,
-    plot: flags.Plot = None,
-    scheduler: flags.Scheduler = None,
-    sep: flags.Sep = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    sheet: flags.Sheet = None,
-    names: flags.Names = None,
-    dates: flags.Dates = None,
+def _by_group(
+    formula: str, data: "tm.Table", options: dict[str, Any], given: dict[str, Any]
 ) -> None:
+    refused = [name for name in _ONE_MODEL_ONLY if given[name]] + ["vcov"] * (
+        given["vcov"] != "classical"
+    )
+    if refused:
+        raise tm.TimsahError(f"--{refused[0]} is for one model. Use --subset in place of --by.")
+    fits = tm.lm_by(formula, data, given["by"], **options)
+    if given["as_json"]:
+        tidy = fits.tidy() if given["level"] is None else fits.tidy(given["level"])
+        show_json(formula=fits.formula, coefficients=tidy, glance=fits.glance())
+    else:
+        show(fits.summary())
+
+
+@click.command()
+@click.argument("formula")
+@flags.rows
+@click.option("--vcov", default="classical", metavar="KIND", help="Robust errors: HC0 to HC3.")
+@click.option("--cluster", metavar="EXPR", help="Cluster the errors, as in 'firm'.")
+@click.option("--tol", type=float, help="1e-7 drops nearly dependent columns by R's rule.")
+@click.option("--by", multiple=True, metavar="COLUMN", help="A model for each group; may repeat.")
+@click.option("--level", type=float, help="Add confidence intervals, as in 0.95.")
+@click.option("--anova", is_flag=True, help="Add the analysis of variance.")
+@click.option("--diagnose", is_flag=True, help="Add tests of the assumptions.")
+@flags.as_json
+@click.option("--save", metavar="MODEL.json", help="Save the model.")
+@flags.pictures
+@flags.scheduler
+@flags.data
+def fit(formula: str, data: "tm.Table", **given: Any) -> None:
     """Fit a model and print R's summary.
 
     \b
@@ -55,18 +65,15 @@ def fit(
       timsah fit "log(y) ~ poly(x, 2) * group" "logs/*.parquet" --subset "x > 0" --json
       timsah fit "wage ~ age | firm" wages.csv --cluster firm --save model.json
     """
-    table = flags.table(data, sep, decimal, encoding, sheet, names, dates)
-    with flags.connected(scheduler) as client:
-        options: dict[str, Any] = {
-            "weights": weights,
-            "subset": subset,
-            "tol": tol,
-            "client": client,
-        }
-        model = tm.lm(formula, table, vcov=vcov, cluster=cluster, **options)
-        if save:
-            model.save(save)
-        if plot:
-            draw(model.plot(), plot, model._model)
-        more = {"anova": model.anova()} if anova else {}
-        show_fit(model, json, level, more | ({"diagnostics": model.diagnose()} if diagnose else {}))
+    with flags.connected(given["scheduler"]) as client:
+        options = {name: given[name] for name in ("weights", "subset", "tol")} | {"client": client}
+        if given["by"]:
+            _by_group(formula, data, options, given)
+            return
+        model = tm.lm(formula, data, vcov=given["vcov"], cluster=given["cluster"], **options)
+        if given["save"]:
+            model.save(given["save"])
+        write_pictures(model, given["plot"], given["report"], given["lang"])
+        more = {"anova": model.anova()} if given["anova"] else {}
+        more |= {"diagnostics": model.diagnose()} if given["diagnose"] else {}
+        show_fit(model, given["as_json"], given["level"], **more)

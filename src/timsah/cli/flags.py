@@ -1,53 +1,59 @@
 """The arguments and flags that several commands share."""
 
 import contextlib
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated, Any
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 import timsah as tm
 
-
-def _option(text: str, *names: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=text, metavar=metavar, show_default=False)
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-Formula = Annotated[str, Argument(help="An R formula, in quotes.", show_default=False)]
-Data = Annotated[
-    list[str], Argument(help="Files, globs or folders; - is standard input.", show_default=False)
-]
-Model = Annotated[Path, Argument(help="A model saved by fit --save.", show_default=False)]
-Weights = Annotated[str | None, _option("Weights, as in '1/sd^2'.", metavar="EXPR")]
-Subset = Annotated[str | None, _option("The rows to use, as in 'age > 30'.", metavar="EXPR")]
-Json = Annotated[bool, _option("Print JSON.", "--json")]
-Plot = Annotated[Path | None, _option("Draw to a PNG, SVG or PDF file.", metavar="FILE")]
-Level = Annotated[float, Option(help="The confidence level of intervals.")]
-Scheduler = Annotated[str | None, _option("Read the files on a Dask cluster.", metavar="ADDRESS")]
-
-Sep = Annotated[str | None, _option("The separator: a character, tab or space.", metavar="CHAR")]
-Decimal = Annotated[str | None, _option("The decimal mark: . or ,", metavar="CHAR")]
-Encoding = Annotated[str | None, _option("The text encoding, such as cp1252.", metavar="NAME")]
-Sheet = Annotated[str | None, _option("A workbook's sheet, by name or from 1.", metavar="NAME")]
-Names = Annotated[str | None, _option("Names for the columns.", metavar="A,B,C")]
-Dates = Annotated[str | None, _option("Whether the day or the month is first.", metavar="dmy|mdy")]
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda f, wrap: wrap(f), reversed(decorators), command)
 
 
-def table(
-    data: list[str],
-    sep: str | None,
-    decimal: str | None,
-    encoding: str | None,
-    sheet: str | None,
-    names: str | None,
-    dates: str | None,
-) -> "tm.Table":
-    """The files, with the flags that say how to read them."""
-    columns = None if names is None else [name.strip() for name in names.split(",")]
-    return tm.read(
-        data, sep=sep, decimal=decimal, encoding=encoding, sheet=sheet, names=columns, dates=dates
+rows = _together(
+    click.option("--weights", metavar="EXPR", help="Weights, as in '1/sd^2'."),
+    click.option("--subset", metavar="EXPR", help="The rows to use, as in 'age > 30'."),
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+pictures = _together(
+    click.option("--plot", metavar="FILE", help="Draw to a PNG, SVG or PDF file."),
+    click.option("--report", metavar="PAGE.html", help="Write a page that works offline."),
+    click.option(
+        "--lang", type=click.Choice(["en", "tr"]), default="en", help="The page's language."
+    ),
+)
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Read the files on a Dask cluster.")
+
+_READING = {
+    "sep": ("CHAR", "The separator: a character, tab or space."),
+    "decimal": ("CHAR", "The decimal mark: . or ,"),
+    "encoding": ("NAME", "The text encoding, such as cp1252."),
+    "sheet": ("NAME", "A workbook's sheet, by name or from 1."),
+    "names": ("A,B,C", "Names for the columns."),
+    "dates": ("dmy|mdy", "Whether the day or the month comes first."),
+}
+
+
+def data(command: Callable[..., None]) -> Callable[..., None]:
+    """DATA and the flags that say how to read it, which reach the command as one table."""
+
+    @functools.wraps(command)
+    def reading(data: tuple[str, ...], **others: Any) -> None:
+        options = {name: others.pop(name) for name in _READING}
+        if options["names"] is not None:
+            options["names"] = [name.strip() for name in options["names"].split(",")]
+        command(data=tm.read(data, **options), **others)
+
+    flags = (
+        click.option(f"--{name}", metavar=m, help=text) for name, (m, text) in _READING.items()
     )
+    return _together(click.argument("data", nargs=-1, required=True), *flags)(reading)
 
 
 @contextlib.contextmanager
@@ -61,12 +67,9 @@ def connected(address: str | None) -> Iterator[Any]:
 
         client = Client(address, timeout=10)
     except ImportError:
-        raise tm.TimsahError(
-            '--scheduler needs Dask. Install it with pip install ".[dask]".'
-        ) from None
+        raise tm.TimsahError('--scheduler needs Dask. Install it: pip install ".[dask]".') from None
     except (OSError, ValueError):
-        raise tm.TimsahError(
-            f"No Dask scheduler answers at {address}. Start one with 'dask scheduler'."
-        ) from None
+        message = f"No Dask scheduler answers at {address}. Start one with 'dask scheduler'."
+        raise tm.TimsahError(message) from None
     with client:
         yield client

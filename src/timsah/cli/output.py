@@ -3,8 +3,9 @@
 import json
 import math
 import sys
-from pathlib import Path
 from typing import Any
+
+import timsah as tm
 
 # As R does, use plain quotes where the terminal has no others.
 _PLAIN_SIGNS = str.maketrans("\u2018\u2019", "''")
@@ -29,13 +30,18 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def show_json(document: dict[str, Any]) -> None:
+def show_json(**document: Any) -> None:
     """Print strict JSON. A table becomes a list of rows, and NaN becomes null."""
     print(json.dumps(_finite(document), indent=2, default=str))
 
 
-def draw(figure: Any, path: Path, model: Any) -> None:
-    """Write a figure to a file that is none of the model's inputs."""
-    from timsah.present.figures.canvas import save
+def write_pictures(
+    result: "tm.Fit | tm.Descent", plot: str | None, report: str | None, lang: str
+) -> None:
+    """The figure and the page, if they were asked for."""
+    if plot:
+        from timsah.present.figures.canvas import save
 
-    save(figure, path, model.source.paths)
+        save(result.plot(), plot, result._model.paths)
+    if report:
+        result.report(report, lang=lang)

@@ -1,10 +1,8 @@
 """`timsah predict` and `timsah extend`, the commands that start from a saved model."""
 
 import sys
-from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+import click
 
 import timsah as tm
 from timsah.cli import flags
@@ -12,25 +10,28 @@ from timsah.cli.fit import show_fit
 from timsah.errors import listing
 
 
+@click.command()
+@click.argument("model")
+@click.option("--interval", type=click.Choice(["confidence", "prediction"]), help="Add bounds.")
+@click.option("--level", type=float, default=0.95, help="Their confidence level; 0.95 if left out.")
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column over; may repeat.")
+@click.option(
+    "--unseen", type=click.Choice(["error", "nan"]), default="error", help="For a new level."
+)
+@click.option("--output", metavar="FILE", help="A CSV, TSV or Parquet file to write.")
+@flags.scheduler
+@flags.data
 def predict(
-    model: flags.Model,
-    data: flags.Data,
-    interval: Annotated[
-        str | None, Option(help="confidence or prediction.", metavar="KIND")
-    ] = None,
-    level: flags.Level = 0.95,
-    keep: Annotated[list[str] | None, Option(help="Copy a column over.", metavar="COLUMN")] = None,
-    unseen: Annotated[str, Option(help="What a new level gives: error or nan.")] = "error",
-    output: Annotated[Path | None, Option(help="A CSV or Parquet file.", metavar="FILE")] = None,
-    scheduler: flags.Scheduler = None,
-    sep: flags.Sep = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    sheet: flags.Sheet = None,
-    names: flags.Names = None,
-    dates: flags.Dates = None,
+    model: str,
+    data: "tm.Table",
+    interval: str | None,
+    level: float,
+    keep: tuple[str, ...],
+    unseen: str,
+    output: str | None,
+    scheduler: str | None,
 ) -> None:
-    """Predict each row of some files, as CSV on standard output or to a file.
+    """Predict each row, as CSV or to a file.
 
     \b
     Examples:
@@ -42,37 +43,31 @@ def predict(
     from timsah.inference.intervals import Band, predictions
     from timsah.sources.opening import open_source
 
-    estimates, kept = storage.load(model), list(dict.fromkeys(keep or []))
+    estimates = storage.load(model)
     band = Band.of(estimates, interval, level) if interval else None
-    if clashes := {"fit", *(("lwr", "upr", "se_fit") if band else ())} & set(kept):
+    if clashes := {"fit", *(("lwr", "upr", "se_fit") if band else ())} & set(keep):
         raise tm.TimsahError(
             f"The output has its own {listing(clashes)}. Rename the column to keep."
         )
     with flags.connected(scheduler) as client:
-        source = open_source(flags.table(data, sep, decimal, encoding, sheet, names, dates), client)
-        tables = predictions(Predictor.of(estimates.model, unseen), source, band, kept)
+        source, predictor = open_source(data, client), Predictor.of(estimates.model, unseen)
+        tables = predictions(predictor, source, band, list(dict.fromkeys(keep)))
         if output:
             exporting.export(tables, output, [model, *source.paths])
         else:
             exporting.write_csv(tables, sys.stdout.buffer)
 
 
+@click.command()
+@click.argument("model")
+@click.option("--save", metavar="NEW.json", help="Save here, and leave MODEL as it is.")
+@flags.as_json
+@flags.scheduler
+@flags.data
 def extend(
-    model: flags.Model,
-    data: flags.Data,
-    save: Annotated[
-        Path | None, Option(help="Save here, not over MODEL.", metavar="NEW.json")
-    ] = None,
-    json: flags.Json = False,
-    scheduler: flags.Scheduler = None,
-    sep: flags.Sep = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    sheet: flags.Sheet = None,
-    names: flags.Names = None,
-    dates: flags.Dates = None,
+    model: str, data: "tm.Table", save: str | None, as_json: bool, scheduler: str | None
 ) -> None:
-    """Add rows to a saved model, save it in place, and print its summary.
+    """Add rows to a saved model, in place.
 
     \b
     Example:
@@ -83,8 +78,8 @@ def extend(
 
     old = tm.load(model)
     with flags.connected(scheduler) as client:
-        source = open_source(flags.table(data, sep, decimal, encoding, sheet, names, dates), client)
+        source = open_source(data, client)
         refuse_to_overwrite(save or model, source.paths)
         fit = old.extend(source)
     fit.save(save or model)
-    show_fit(fit, json, None, {})
+    show_fit(fit, as_json, None)

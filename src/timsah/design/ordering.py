@@ -25,26 +25,34 @@ _UNDECOMPOSED = str.maketrans(
 )
 
 
-def _letter_weight(character: str) -> tuple[int, float]:
-    if character.isalnum():
-        return 2, ord("i") + 0.5 if character == "\u0131" else ord(character)
-    return (0, _SIGNS.index(character)) if character in _SIGNS else (1, ord(character))
+@functools.cache
+def _weight(character: str) -> str:
+    """Two characters that sort as this one should: spaces and signs, then digits and letters."""
+    if character in _SIGNS:
+        return "0" + chr(_SIGNS.index(character))
+    if character == "ı":  # between i and j
+        return "2i"
+    return (
+        "2" + chr(ord(character) - (character <= "i")) if character.isalnum() else "1" + character
+    )
 
 
-def dictionary_key(text: str) -> tuple[Any, ...]:
+_ASCII_WEIGHTS = {code: _weight(chr(code).lower()) for code in range(128)}
+
+
+def dictionary_key(text: str) -> tuple[str, str, str, str]:
     """Compares letters first, then accents, then case with small letters first."""
-    letters: list[tuple[int, float]] = []
-    accents: list[int] = []
-    capitals: list[bool] = []
+    if text.isascii():
+        return text.translate(_ASCII_WEIGHTS), "", text.swapcase(), text
+    letters = accents = cases = ""
     for character in unicodedata.normalize("NFKD", text):
         for part in character.lower().translate(_UNDECOMPOSED):
             if unicodedata.combining(part):
-                accents.append(_ACCENTS.index(part) + 1 if part in _ACCENTS else ord(part))
+                accents += chr(_ACCENTS.index(part) + 1) if part in _ACCENTS else part
             else:
-                letters.append(_letter_weight(part))
-                accents.append(0)
-                capitals.append(character.isupper())
-    return letters, accents, capitals, text
+                letters, accents = letters + _weight(part), accents + "\0"
+                cases += part if character.isupper() else part.upper()
+    return letters, accents.rstrip("\0"), cases, text
 
 
 def _number_key(text: str) -> tuple[Any, ...]:
@@ -69,7 +77,7 @@ def sort_key(style: Style, listed: Sequence[str] = ()) -> Callable[[str], tuple[
         if part_keys:  # the first factor varies fastest
             pieces = level.split(JOINT, len(part_keys) - 1)
             return len(place), [k(piece) for k, piece in zip(part_keys, pieces, strict=False)][::-1]
-        return len(place), _number_key(level) if style.numeric else dictionary_key(level)
+        return len(place), *(_number_key(level) if style.numeric else dictionary_key(level))
 
     return key
 

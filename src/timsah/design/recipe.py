@@ -108,11 +108,13 @@ def _parse(question: Question, columns: tuple[str, ...]) -> Parsed:
     formula = parse_formula(question.formula, [c for c in columns if c and c not in question.by])
     groupings = {node.text: grouping(node) for node in formula.absorbed}
     by = None
+    if question.by and formula.absorbed:
+        raise TimsahError("A model by group cannot absorb a factor. Make it a term, or a group.")
     if question.by:
-        node = grouping(
-            syntax.chain([*map(syntax.name, question.by)], ":" * (len(question.by) - 1))
-        )
-        groupings[by := f"by {node.text}"] = node
+        # The last part of an interaction sorts slowest, and the first group column should.
+        parts = [syntax.name(name) for name in reversed(question.by)]
+        by = f"The group ({', '.join(question.by)})"
+        groupings[by] = grouping(syntax.chain(parts, ":" * (len(parts) - 1)))
     weights = option(question.weights, "weights", columns)
     subset = option(question.subset, "subset", columns)
     required = tuple(parse_expression(text, "A variable") for text in question.required)

@@ -1,6 +1,7 @@
 """What to tell the user when a fit stands but may not be the one that was meant, or has no rows."""
 
 import functools
+import unicodedata
 from collections import defaultdict
 
 import numpy as np
@@ -52,15 +53,15 @@ def _about_text(column: str, levels: Levels) -> None:
     names = levels.names.to_list()
     spellings = defaultdict(list)
     for name in names:
-        spellings[name.strip().casefold()].append(name)
+        spellings[unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold()].append(name)
     if alike := [name for group in spellings.values() if len(group) > 1 for name in group]:
         warn(
-            f"Column {column!r} has levels that differ only in letter case or spaces: "
+            f"Column {column!r} has levels that differ only in letter case or in typing: "
             f"{listing(alike)}. As in R, they stay separate. tolower() merges letter cases."
         )
     if len(names) > 10 or (len(names) > 2 and any("." in name for name in names)):
         numeric = np.isfinite(parse_text(levels.names, "number"))
-        if numeric.mean() > 0.6:
+        if numeric.mean() > 0.6 or numeric.sum() > 10:
             strays = (
                 f", with {listing(levels.names.filter(~numeric), 3)}" if not numeric.all() else ""
             )

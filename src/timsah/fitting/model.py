@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -86,6 +87,11 @@ class Model:
         return Placer(
             self.layout, self.coding, self.summary.levels, exponents, self.solution.absorbed
         )
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The files that it was fitted on, which no output may replace."""
+        return self.source.paths if self.source else ()
 
     def rows(self, purpose: str) -> Source:
         """The rows that were fitted."""

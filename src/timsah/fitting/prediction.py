@@ -13,7 +13,7 @@ from timsah.design.recipe import having
 from timsah.errors import TimsahError, require_choice, shorten, suggest, warn
 from timsah.fitting.model import Model
 from timsah.fitting.placing import Placed, Placer
-from timsah.fitting.solution import Solution
+from timsah.fitting.solution import Solution, levels_by_group
 from timsah.formula.syntax import Node
 from timsah.numerics.doubled import Doubled
 from timsah.sources.source import Request, Source
@@ -47,7 +47,8 @@ class Predictor:
     placer: Placer
     weights: Doubled
     null: Doubled | None
-    weightless: Mask | None  # absorbed levels or groups whose rows all weighed nothing
+    weightless: Mask | None  # absorbed levels whose rows all weighed nothing
+    present: dict[str, Mask]  # which levels each group had
     unseen: str
 
     @classmethod
@@ -61,7 +62,14 @@ class Predictor:
         if coef is not None:
             scaled = Doubled.of(np.append(np.ldexp(coef, -solution.units), 0))
         weights = placer.weights(scaled)
-        return cls(placer, weights, null and placer.weights(null), weightless, unseen)
+        return cls(
+            placer,
+            weights,
+            null and placer.weights(null),
+            weightless,
+            levels_by_group(model.layout, model.summary),
+            unseen,
+        )
 
     def __call__(self, frame: Frame) -> tuple[Placed, Floats, int]:
         """The rows, their predictions, and how many of them the fit cannot estimate."""
@@ -80,6 +88,8 @@ class Predictor:
             beyond |= distance > np.ldexp(1.0, -self.placer.exponents[ONES_COLUMN])
         if self.weightless is not None:
             beyond |= self.weightless[rows.design.cells[-1]]
+        for factor, present in self.present.items():
+            beyond |= ~present[rows.codes[self.placer.layout.by[0]], rows.codes[factor]]
         count = int(np.count_nonzero(beyond & frame.keep))
         frame.keep &= ~beyond
         values[~frame.keep] = np.nan

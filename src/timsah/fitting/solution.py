@@ -160,13 +160,46 @@ def grams(
     return gram, *absorb(coding, sums, trailing, gram, len(summary.levels[coding.absorbed]))
 
 
+def levels_by_group(layout: Layout, summary: Summary) -> dict[str, Mask]:
+    """For each factor of a model by group, which of its levels each group has."""
+    found = {}
+    for key, table in summary.sums.by_cell.items() if layout.by else ():
+        groups = table.cells[key.index(layout.by[0])]
+        for factor, codes in zip(key, table.cells, strict=True):
+            if factor not in (*found, *layout.by):
+                shape = len(summary.levels[layout.by[0]]), len(summary.levels[factor])
+                found[factor] = np.zeros(shape, bool)
+                found[factor][groups, codes] = True
+    return found
+
+
+def _without_own_baselines(layout: Layout, summary: Summary, coding: Coding) -> Mask | None:
+    """A group that lacks a factor's baseline takes its own first level, as it would alone."""
+    if coding.contrast_matrix(0) is not None:
+        return None
+    allowed = np.ones((len(summary.levels[layout.by[0]]), coding.width + 1), bool)
+    present = levels_by_group(layout, summary)
+    for slots in coding.slots.values():
+        grid = np.indices([len(moves) for moves in slots.moves.values()])
+        codes = {factor: each.ravel() for factor, each in zip(slots.moves, grid, strict=True)}
+        for factor, moves in slots.moves.items():
+            lacking = np.flatnonzero(~present[factor][:, moves < 0].all(axis=1))
+            places = slots.shift(codes)[:, None] + slots.places
+            level_of = np.full(coding.size + 1, -1)
+            level_of[np.maximum(places, 0)] = codes[factor][:, None]
+            allowed[lacking] &= level_of[1:] != present[factor][lacking].argmax(axis=1)[:, None]
+    return allowed
+
+
 def solve(
     layout: Layout, summary: Summary, coding: Coding, tol: float, refinement: Refinement | None
 ) -> Solution:
     """Factorise a summary in formula order."""
     gram, within, absorbed = grams(layout, summary, coding, summary.sums, TRAILING)
     lengths = np.sqrt(np.abs(gram.hi.diagonal(0, -2, -1)[..., :-1]))
-    elimination = eliminate(within[..., :-1, :-1], lengths, least_gap=DOUBTFUL_GAP, tol=tol)
+    allowed = _without_own_baselines(layout, summary, coding) if layout.by else None
+    design = within[..., :-1, :-1]
+    elimination = eliminate(design, lengths, allowed=allowed, least_gap=DOUBTFUL_GAP, tol=tol)
     if refinement is not None:
         count, size = len(refinement.columns), coding.width + 1
         trailing = [*TRAILING, *range(len(layout.products), len(layout.products) + count)]
@@ -175,7 +208,7 @@ def solve(
         chosen[refinement.columns] = size + 1 + np.arange(count)
         basis[..., refinement.columns, :] = refinement.basis
         second = second[..., chosen[:, None], chosen]
-        allowed = elimination.gaps > ALIASED_GAP
+        allowed = (elimination.gaps > ALIASED_GAP) & (True if allowed is None else allowed)
         elimination = eliminate(second, lengths, allowed=allowed, basis=basis, tol=tol)
         # What each column explains is wanted of the response itself, not of its residual.
         products = elimination.combinations[..., :-1, :] * within[..., None, :-1, -2]

@@ -73,7 +73,7 @@ class Summary:
         levels, codes = {}, {}
         for factor, old in self.levels.items():
             used = present[factor]
-            if factor in layout.recipe.shapes or factor not in (absorbed, *layout.by):
+            if factor in layout.recipe.shapes or factor != absorbed:
                 used = old.order(used)
             levels[factor], codes[factor] = old.only(used), np.full(len(old), -1, np.int32)
             codes[factor][used] = np.arange(len(used))

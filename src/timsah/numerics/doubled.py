@@ -121,6 +121,14 @@ class Doubled:
         terms = (self[..., k] for k in range(self.hi.shape[-1]))
         return sum(terms, Doubled.zeros(*self.hi.shape[:-1]))
 
+    def rows(self, positions: Integers) -> "Doubled":
+        """Some rows, copied; quicker than indexing."""
+        return Doubled(self.hi.take(positions, axis=0), self.lo.take(positions, axis=0))
+
+    def followed_by(self, other: "Doubled") -> "Doubled":
+        """These rows and then those."""
+        return Doubled(np.concatenate([self.hi, other.hi]), np.concatenate([self.lo, other.lo]))
+
     def packed(self) -> "Doubled":
         """Laid out as kernels take it."""
         return Doubled(np.ascontiguousarray(self.hi), np.ascontiguousarray(self.lo))

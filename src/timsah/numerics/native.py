@@ -17,6 +17,7 @@ from numba.core import cgutils, codegen, config, event, types
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 from timsah.numerics import primitives
+from timsah.progress import is_watched
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
@@ -249,7 +250,7 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, _):
-        if not self.given and sys.stderr is not None and sys.stderr.isatty():
+        if not self.given and is_watched():
             print("timsah: compiling for this processor, once (a few seconds)", file=sys.stderr)
         self.given = True
 

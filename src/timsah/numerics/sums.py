@@ -16,6 +16,7 @@ Factors: TypeAlias = tuple[str, ...]
 
 # Within this range, no product, inverse or low part of a double-double leaves float64's.
 _SAFE = 2.0**240
+_CACHED_ROWS = 2048
 
 
 class InfiniteColumnError(ArithmeticError):
@@ -44,10 +45,15 @@ class CellSums:
         both = np.concatenate([self.cells, other.cells], axis=1)
         numbers, cells = number_cells(list(both), both.max(axis=1, initial=0) + 1, compact=True)
         mine, theirs = np.split(numbers, [self.cells.shape[1]])
-        sums = Doubled.zeros(cells.shape[1], len(self.pairs))
-        sums[mine] = self.sums
-        sums[theirs] = sums[theirs] + other.sums
-        return CellSums(cells, self.pairs, sums)
+        places = np.full(cells.shape[1], -1)
+        places[mine] = np.arange(len(mine))
+        places = places.take(theirs)
+        shared, new = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
+        sums = self.sums.followed_by(other.sums.rows(new))
+        for start in range(0, len(shared), _CACHED_ROWS):
+            some = shared[start : start + _CACHED_ROWS]
+            sums[places[some]] = sums.rows(places[some]) + other.sums.rows(some)
+        return CellSums(np.hstack([self.cells, other.cells[:, new]]), self.pairs, sums)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,4 +145,4 @@ def sum_cells(rows: Rows, codes: Sequence[tuple[Integers, int]], pairs: Integers
     if rows.weights is not None:
         # As in R, a level whose rows all weigh nothing still has a coefficient.
         present[numbers[rows.keep & (rows.weights == 0)]] = True
-    return CellSums(cells[:, present], pairs, sums[present])
+    return CellSums(cells[:, present], pairs, sums.rows(np.flatnonzero(present)))

@@ -75,11 +75,39 @@ def physical_codes(series: pl.Series) -> Integers:
     return array.view(np.int32) if array.itemsize == 4 else array.astype(np.int32)
 
 
+def _codes_by_hash(text: pl.Series) -> Integers | None:
+    """Several times quicker than Polars' categories for many levels. None if two hashes collide."""
+    hashes, rows = text.hash().to_numpy(), np.arange(len(text), dtype=np.int32)
+    chosen = rows.copy()  # for each row, one row that stands for all those like it
+    while len(rows):
+        bits = len(rows).bit_length() + 1
+        slots, table = (
+            (hashes >> np.uint64(64 - bits)).view(np.int64),
+            np.empty(1 << bits, np.int32),
+        )
+        table[slots] = np.arange(len(rows), dtype=np.int32)
+        winners = table.take(slots)
+        chosen[rows] = rows.take(winners)
+        lost = np.flatnonzero(hashes.take(winners) != hashes)
+        rows, hashes = rows.take(lost), hashes.take(lost) * np.uint64(0x9E3779B97F4A7C15)
+    if not text.gather(chosen).equals(text):
+        return None
+    known = text.is_not_null().to_numpy()
+    standing = (chosen == np.arange(len(text), dtype=np.int32)) & known
+    return np.where(known, (np.cumsum(standing, dtype=np.int32) - 1).take(chosen), -1)
+
+
 def encode(text: pl.Series) -> Labels:
     """Number the distinct strings of a series."""
-    categories = pl.Categories.random()
-    coded = text.cast(pl.Categorical(categories))
-    return Labels(physical_codes(coded), categories.to_series())
+    varied = len(text) > 8192 and text.gather_every(len(text) // 2048).n_unique() > 1500
+    codes = _codes_by_hash(text) if varied else None
+    if codes is None:
+        codes = physical_codes(text.cast(pl.Categorical(pl.Categories.random())))
+    examples = np.full(codes.max(initial=-1) + 2, -1, np.int32)
+    examples[codes] = np.arange(len(codes), dtype=np.int32)
+    if (examples[:-1] < 0).any():  # Polars does not promise codes without gaps
+        codes = np.append(np.cumsum(examples[:-1] >= 0, dtype=np.int32) - 1, -1).take(codes)
+    return Labels(codes, text.gather(examples[:-1][examples[:-1] >= 0]))
 
 
 def positions(labels: pl.Series, levels: pl.Series) -> Integers:

@@ -175,7 +175,7 @@ def write_animation(run: Run, path: PathLike, frames: int, look: Look) -> None:
         image = Image.fromarray(np.asarray(surface.buffer_rgba())[..., :3])
         images.append(image.quantize(palette=palette, dither=Image.Dither.NONE))
     pauses = [max(120, min(700, 5000 // len(images)))] * (len(images) - 1) + [2000]
-    with replacing(path, run.model.rows("An animation").paths) as file:
+    with replacing(path, run.model.paths) as file:
         images[0].save(
             file, "GIF", save_all=True, append_images=images[1:], duration=pauses, loop=0
         )

@@ -14,7 +14,7 @@ import polars as pl
 
 from timsah import limits
 from timsah.errors import TimsahError, shorten
-from timsah.sources.files.fields import line_fields
+from timsah.sources.files.fields import all_have, line_fields
 from timsah.sources.files.file import File
 from timsah.sources.files.shape import HEAD_LINES, Record, Shape, find_shape, records
 from timsah.sources.files.text import Block, TextFile, block_sizes
@@ -208,10 +208,13 @@ class Delimited(TextFile):
             separator=self.separator,
             schema={str(k): pl.Float64 if k in numeric else pl.String for k in range(width)},
             columns=sorted(fields.values()),
-            null_values="NA",
+            null_values="NA" if self.troubles else None,
         )
         empty = np.zeros(0, int)
-        if len(fields) < width or table.to_series(width - 1).has_nulls():
+        in_doubt = len(fields) < width or table.to_series(width - 1).has_nulls()
+        if in_doubt and (
+            table.to_series().has_nulls() or not all_have(data, self.separator, width, table.height)
+        ):
             ends, counts = line_fields(data, self.separator)
             if len(ends) != table.height:
                 return None

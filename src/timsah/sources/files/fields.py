@@ -30,13 +30,36 @@ def _inside(quotes: np.ndarray) -> np.ndarray:
     return quotes
 
 
-def line_fields(block: bytes, separator: str) -> tuple[Integers, Integers]:
-    """Where each record ends, and how many fields it has."""
+def _marks(block: bytes, separator: str) -> tuple[np.ndarray, np.ndarray]:
+    """The separators and the line ends that lie outside quotes."""
     characters = separator.encode() + b"\n" + b'"' * (b'"' in block)
     separators, breaks, *quotes = _bitmaps(np.frombuffer(block, np.uint8), characters)
-    if quotes:
-        outside = ~_inside(quotes[0])
-        separators, breaks = separators & outside, breaks & outside
+    outside = ~_inside(quotes[0]) if quotes else None
+    return (separators, breaks) if outside is None else (separators & outside, breaks & outside)
+
+
+def all_have(block: bytes, separator: str, width: int, lines: int) -> bool:
+    """Whether there are this many lines, each of `width` fields. Quicker than counting each."""
+    separators, breaks = _marks(block, separator)
+    # Each field adds 1, and each line takes the header's away, so every line must end at 0.
+    changes = np.bitwise_count(separators) - (width - 1) * np.bitwise_count(breaks).astype(np.int32)
+    words = np.flatnonzero(breaks != 0)
+    balance = (np.cumsum(changes, dtype=np.int32) - changes)[words]
+    separators, breaks, seen = separators[words], breaks[words], 0
+    while len(breaks):
+        before = breaks - np.uint64(1)
+        balance -= width - 1
+        if (balance + np.bitwise_count(separators & before & ~breaks)).any():
+            return False
+        seen, breaks = seen + len(breaks), breaks & before
+        more = np.flatnonzero(breaks != 0)
+        separators, breaks, balance = separators[more], breaks[more], balance[more]
+    return seen == lines
+
+
+def line_fields(block: bytes, separator: str) -> tuple[Integers, Integers]:
+    """Where each record ends, and how many fields it has."""
+    separators, breaks = _marks(block, separator)
     ends = np.flatnonzero(np.unpackbits(breaks.view(np.uint8), bitorder="little").view(bool))
     if not block.endswith(b"\n"):
         ends = np.append(ends, len(block))

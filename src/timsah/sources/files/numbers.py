@@ -18,7 +18,8 @@ def _pattern(mark: str) -> str:
     groups = rf"[1-9][0-9]{{0,2}}(?:[{other}{_SPACES}][0-9]{{3}})+"
     lakhs = rf"[1-9][0-9]?(?:{other}[0-9]{{2}})+{other}[0-9]{{3}}" if mark == "." else groups
     digits = rf"(?:[0-9]+|{groups}|{lakhs})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
-    return rf"^[+\-\u2212]?(?:(?:{digits})(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))$"
+    signed = rf"[+\-\u2212]?(?:(?:{digits})(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
+    return rf"^(?:{signed}|\((?:{digits})\)|(?:{digits})-)$"  # accountants write (5) or 5- for -5
 
 
 PATTERNS = {mark: _pattern(mark) for mark in MARKS}
@@ -44,7 +45,8 @@ def plainly(cells: pl.Expr, mark: str) -> pl.Expr:
     """Stripped cells with their numbers rewritten as a program would write them; others null."""
     other = "," if mark == "." else "."
     changes = {other: "", mark: ".", "\u2212": "-", **dict.fromkeys(_SPACES, "")}
-    return pl.when(cells.str.contains(PATTERNS[mark])).then(cells.str.replace_many(changes))
+    signed = cells.str.replace(r"^\(?(.*)[)-]$", "-${1}")
+    return pl.when(cells.str.contains(PATTERNS[mark])).then(signed.str.replace_many(changes))
 
 
 def proofs(table: pl.DataFrame) -> tuple[Counter[str], dict[str, str]]:

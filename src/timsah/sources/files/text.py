@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,7 @@ from timsah.sources.files import dates, judging, numbers
 from timsah.sources.files.file import File, Options, Stored
 from timsah.sources.source import Batch, Part, Request
 
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 24
 SURVEY_BYTES = 1 << 17
 _CELL = pl.col("cell")
 _PLAIN_INTEGER = "^(?:0|-?[1-9][0-9]{0,17})$"
@@ -46,7 +47,8 @@ class TextFile(File):
         super().__init__(stored, options)
         self._mark = options.decimal
         self._orders: dict[str, str] = {}
-        self._plain = True  # until a block proves not to hold only plain numbers
+        # After a failure to parse plain numbers NA is allowed, and after a second any text.
+        self.troubles = 0
 
     @property
     def separator(self) -> str:
@@ -74,17 +76,22 @@ class TextFile(File):
 
     def cut(self, stream: io.BufferedIOBase | io.TextIOBase, size: int) -> bytes:
         """About this much of a stream, up to the end of a line."""
-        data = stream.read(size)
-        rest = stream.readline(limits.LINE_BYTES)
+        data: Any
+        rest: Any
+        if isinstance(stream, io.BufferedReader) and size:
+            # Finding the line's end first spares copying the block to join the two.
+            start = stream.tell()
+            stream.seek(start + size)
+            rest = stream.readline(limits.LINE_BYTES)
+            stream.seek(start)
+            data = stream.read(size + len(rest))
+        else:
+            data = stream.read(size) + (rest := stream.readline(limits.LINE_BYTES))
         if len(rest) == limits.LINE_BYTES:
             raise self.stored.problem(
                 f"a line is longer than {limits.LINE_BYTES >> 20} MB. Save a row to a line."
             )
-        if isinstance(data, str) and isinstance(rest, str):
-            return (data + rest).encode()
-        assert isinstance(data, bytes)
-        assert isinstance(rest, bytes)
-        return data + rest
+        return data.encode() if isinstance(data, str) else bytes(data)
 
     def survey(self, names: Collection[str]) -> Iterator[pl.DataFrame]:
         """The whole file's cells as text: a little at first, since that is usually enough."""
@@ -164,7 +171,7 @@ class TextFile(File):
 
     def _labels(self, cells: pl.Series, kind: Kind, used: Collection[str]) -> Labels:
         labels = encode(cells)
-        names = _apply(labels.levels, numbers.stripped(_CELL))
+        names = _apply(labels.levels, numbers.stripped(_CELL).str.normalize("NFC"))
         if kind == "code":
             marked = names.filter(names.str.contains("[.,]"))
             needs_mark = _apply(marked, numbers.is_number(_CELL)).any()
@@ -216,15 +223,12 @@ class TextFile(File):
 
     def _cells(self, block: Block, names: Sequence[str], numeric: Sequence[str]) -> pl.DataFrame:
         """Plain numbers are parsed as they are read, which is three times as fast."""
-        if (
-            numeric
-            and self._plain
-            and (b"." not in block.data or self.decimal_mark(numeric) == ".")
-        ):
-            try:
-                return self.table(block, [name for name in names if name not in numeric], numeric)
-            except pl.exceptions.PolarsError:
-                self._plain = False
+        if numeric and (b"." not in block.data or self.decimal_mark(numeric) == "."):
+            for troubles in range(self.troubles, 2):
+                try:
+                    return self.table(block, [n for n in names if n not in numeric], numeric)
+                except pl.exceptions.PolarsError:
+                    self.troubles = troubles + 1
         return self.table(block, names)
 
     def _typed(self, block: Block, cells: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 import polars as pl
 
 from timsah.errors import TimsahError
+from timsah.progress import is_watched
 from timsah.sources.convert import kind_of_type
 from timsah.sources.files.file import File
 from timsah.sources.lazy import LazySource, first_line
@@ -60,10 +61,10 @@ class Parquet(File):
 
     def parts(self, request: Request) -> Iterator[tuple[Part, float]]:
         """The rows."""
-        done, large = 0, self.stored.size > 1 << 26
+        done, rows = 0, self._rows if is_watched() else 0
         for table in self._source.tables(request):
             done += table.size
-            yield from ((part, done / self._rows if large else 0) for part in table.parts(request))
+            yield from ((part, done / rows if rows else 0) for part in table.parts(request))
 
     def pieces(self, size: int) -> Sequence[File]:
         """Runs of rows."""

@@ -1,0 +1,151 @@
+"""A drop-in for scikit-learn's `LinearRegression` on dense input."""
+
+# scikit-learn has no types to subclass, and calls its matrices X.
+# mypy: allow-subclassing-any
+# ruff: noqa: N803, N806
+
+import re
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from timsah.arrays import Floats
+from timsah.design.layout import Layout, lay_out
+from timsah.design.recipe import Question, bind
+from timsah.errors import TimsahError
+from timsah.fit import Fit, tolerance
+from timsah.fitting.model import Model, refined
+from timsah.fitting.refitting import extended
+from timsah.fitting.summary import summarise
+from timsah.formula.syntax import quote
+from timsah.inference.covariance import Estimates
+from timsah.numerics.sums import Sums
+from timsah.present.printout import Printout
+from timsah.sources.memory import MemorySource
+
+
+def _shortest(model: Model) -> Floats:
+    """Of all the coefficients that fit equally well, those whose slopes are least in length."""
+    solution, first = model.solution, int(model.formula.intercept)
+    coef = np.nan_to_num(solution.coef)
+    if solution.kept.all():
+        return coef
+    idle = solution.elimination.combinations.hi[:-1, :-1][~solution.kept]
+    idle = np.ldexp(idle, -solution.exponents[:-1]).T
+    idle /= np.abs(idle[first:]).max(axis=0)
+    return np.asarray(coef - idle @ np.linalg.lstsq(idle[first:], coef[first:])[0])
+
+
+class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Least squares with scikit-learn's interface, `partial_fit`, and R's summary.
+
+    After fitting, it has `coef_`, `intercept_`, `rank_`, and in `fits_` a `timsah.Fit` for each
+    target. `tol` is that of `timsah.lm`. `copy_X` and `n_jobs` are accepted and have no effect,
+    and `positive=True` is refused.
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float | None = None,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept, self.copy_X, self.tol = fit_intercept, copy_X, tol
+        self.n_jobs, self.positive = n_jobs, positive
+
+    def _table(
+        self, X: Any, y: Any, weights: Any, *, reset: bool
+    ) -> tuple[MemorySource, list[str], list[str], str]:
+        """Views of the columns, and the names of the features, the targets and the weights."""
+        if self.positive:
+            raise TimsahError(
+                "positive=True is not supported. Use scikit-learn's own estimator for it."
+            )
+        # The fit itself finds what is not finite, which spares a pass over X.
+        X, y = validate_data(
+            self, X, y, reset=reset, multi_output=True, y_numeric=True, ensure_all_finite=False
+        )
+        features = list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(X.shape[1]))))
+        mark = ""  # keeps our own names apart from the features'
+        while any(re.fullmatch(f"(w|y[0-9]*){mark}", name) for name in features):
+            mark += "_"
+        targets = [f"y{k if y.ndim > 1 else ''}{mark}" for k in range(y.size // len(y))]
+        columns = dict(zip(features + targets, [*X.T, *y.reshape(len(y), -1).T], strict=True))
+        if weights is None or np.isscalar(weights):
+            weights = np.broadcast_to(1.0 if weights is None else weights, len(y))
+        else:
+            weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
+        if weights.shape != (len(y),):
+            raise TimsahError(
+                f"sample_weight has shape {weights.shape}. Give one for each of {len(y)} rows."
+            )
+        columns[f"w{mark}"], self._flat = weights, y.ndim == 1
+        return MemorySource(columns, columns.__getitem__, len(y)), features, targets, f"w{mark}"
+
+    def _keep(self, models: list[Model]) -> Self:
+        self.fits_ = [Fit(Estimates(replace(model, source=None))) for model in models]
+        coef, first = np.array([_shortest(model) for model in models]), int(self.fit_intercept)
+        self.coef_ = coef[0, first:] if self._flat else coef[:, first:]
+        self.intercept_ = 0.0 if not first else coef[0, 0] if self._flat else coef[:, 0]
+        self.rank_ = int(models[0].solution.rank) - first
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit every target, in one pass over X."""
+        source, features, targets, weights = self._table(X, y, sample_weight, reset=True)
+        start = "" if self.fit_intercept else "0 + "
+
+        def layout_of(target: str, columns: list[str]) -> Layout:
+            formula = f"{target} ~ {start}{' + '.join(map(quote, columns))}"
+            question = Question(formula, None if sample_weight is None else weights)
+            return lay_out(bind(question, source)[0])
+
+        summary = summarise(layout_of(targets[0], features + targets[1:]), source)
+        if summary.missing:
+            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+        if not summary.nobs:
+            raise TimsahError("Every sample weight is zero. At least one must be positive.")
+        models = []
+        for k, target in enumerate(targets):
+            chosen = np.array([0, 1 + (k and len(features) + k), *range(2, 2 + len(features))])
+            sums = Sums(summary.sums.exponents[chosen], summary.sums.between(chosen, chosen), {})
+            own = layout_of(target, features), replace(summary, sums=sums), tolerance(self.tol)
+            models.append(refined(Model.solved(*own, source=source)))
+        return self._keep(models)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The result is the fit of all the rows so far."""
+        if not hasattr(self, "fits_"):
+            return self.fit(X, y, sample_weight)
+        assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+        source, _, targets, weights = self._table(X, y, sample_weight, reset=False)
+        if len(targets) != len(self.fits_):
+            raise TimsahError(
+                f"y has {len(targets)} targets, but earlier rows had {len(self.fits_)}."
+            )
+        models = []
+        for fit in self.fits_:
+            model = fit._model
+            if sample_weight is not None:  # the earlier rows weighed 1 if they had no weights
+                model = replace(
+                    model, layout=lay_out(bind(replace(model.question, weights=weights), source)[0])
+                )
+            models.append(extended(model, source))
+        return self._keep(models)
+
+    def predict(self, X: Any) -> Floats:
+        """The predictions."""
+        check_is_fitted(self)
+        return np.asarray(validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_)
+
+    def summary(self, target: int = 0) -> Printout:
+        """R's summary for a target, without the residuals, since no rows are kept."""
+        check_is_fitted(self)
+        return self.fits_[target].summary()
