@@ -85,6 +85,12 @@ class Descent:
 
         write_animation(self._run, path, frames, look)
 
+    def report(self, path: PathLike, *, lang: str = "en", title: str | None = None) -> None:
+        """Write one HTML page that plays the descent, and works offline. `lang` is "en" or "tr"."""
+        from timsah.present.pages.player import write_player
+
+        write_player(self._run, path, lang, title)
+
     def __repr__(self) -> str:
         return str(Printout(pl.DataFrame(), descent_blocks(self._run)))
 

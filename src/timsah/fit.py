@@ -234,6 +234,12 @@ class Fit:
 
         return diagnostics_figure(self._model, look)
 
+    def report(self, path: PathLike, *, lang: str = "en", title: str | None = None) -> None:
+        """Write one HTML page about the fit, which works offline. `lang` is "en" or "tr"."""
+        from timsah.present.pages.fit_report import write_report
+
+        write_report(self._estimates, path, lang, title)
+
     def _brief(self) -> Printout:
         statistics = coefficients.fit_statistics(self._estimates)
         return Printout(pl.DataFrame(), summary.brief(self._estimates, statistics))

@@ -171,9 +171,9 @@ def _problem(model: Model, settings: Settings) -> Problem:
     return pose(model, free, held, automatic or bool(settings.scale), most)
 
 
-def run(model: Model, settings: Settings) -> Run:
+def run(model: Model, settings: Settings, problem: Problem | None = None) -> Run:
     """Descend. What went wrong, if anything, is in the result; `complain` says it."""
-    problem, random = _problem(model, settings), np.random.default_rng(settings.seed)
+    problem, random = problem or _problem(model, settings), np.random.default_rng(settings.seed)
     coef = _start(problem, settings, random)
     if not problem.bowl.at(coef) < 1e305:
         raise TimsahError("The cost at the start overflows. Start nearer, or rescale the columns.")

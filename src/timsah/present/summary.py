@@ -58,8 +58,7 @@ def _residuals(model: Model, spread: Spread) -> Iterator[str | Grid]:
     yield ""
 
 
-def coefficient_blocks(table: pl.DataFrame) -> list[str | Grid]:
-    """A `tidy` table as R prints it."""
+def _coefficient_blocks(table: pl.DataFrame) -> list[str | Grid]:
     estimate, error, statistic, p_value = (c.to_numpy() for c in table[:, 1:5].iter_columns())
     columns = [
         *numbers.estimates_and_errors(estimate, error, DIGITS),
@@ -79,7 +78,7 @@ def _coefficients(table: pl.DataFrame) -> list[str | Grid]:
         return ["No Coefficients"]
     aliased = table["estimate"].is_nan().sum()
     note = f" ({aliased} not defined because of singularities)" if aliased else ""
-    return [f"Coefficients:{note}", *coefficient_blocks(table)]
+    return [f"Coefficients:{note}", *_coefficient_blocks(table)]
 
 
 def _short(value: float) -> str:

@@ -146,6 +146,7 @@ class DaskFiles(_OnDask):
             )
         self.files, self.client = files, client
         self.label, self.title, self.paths = files.label, files.title, files.paths
+        self.arguments = files.arguments
 
     @property
     def names(self) -> tuple[str, ...]:

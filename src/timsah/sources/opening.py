@@ -35,7 +35,12 @@ class Table:
         from timsah.sources.files.file_set import FileSet
         from timsah.sources.files.formats import open_files
 
-        return FileSet(open_files(self._paths, self._options), lazy=lazy)
+        files = FileSet(open_files(self._paths, self._options), lazy=lazy)
+        given = {name: value for name, value in vars(self._options).items() if value is not None}
+        given |= {"names": ",".join(given["names"])} if "names" in given else {}
+        flags = (word for name, value in given.items() for word in (f"--{name}", str(value)))
+        files.arguments = (*map(str, self._paths), *flags)
+        return files
 
     def collect(self) -> pl.DataFrame:
         """All the rows, as the reader understands them."""

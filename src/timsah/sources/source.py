@@ -58,6 +58,7 @@ class Source(ABC):
     """Rows that can be read any number of times, in the same order."""
 
     label = "data"  # what the printed call shows
+    arguments: tuple[str, ...] = ()  # that name it on the command line, if any can
     title = "The data"  # what messages call it
     paths: tuple[Path, ...] = ()  # the files behind it, which no output may replace
     lazy = False  # whether results with a row per input row stay lazy

@@ -21,7 +21,7 @@ from timsah.inference.sampling import sample_rows
 from timsah.present import scene
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import COLOURS, GREY, Look
-from timsah.present.figures.cost import Slice, draw_slice
+from timsah.present.figures.cost import draw_slice
 from timsah.present.figures.effects import on_axis, sample_note
 from timsah.present.wording import words_in
 from timsah.writing import PathLike, format_of, replacing
@@ -77,8 +77,7 @@ def _data_panel(effects: Effects, name: str) -> Panel:
 def _cost_panel(
     axes: Any, run: Run, rows: Integers, colours: Floats, look: Look
 ) -> list[list[Artist]]:
-    problem, seen = run.problem, scene.in_view(run, np.arange(len(run.steps)))
-    view = Slice.around(problem.bowl, problem.free, problem.best, run.coefs[seen])
+    view, seen = scene.cost_view(run), scene.in_view(run, np.arange(len(run.steps)))
     draw_slice(axes, view, look)
     free = [
         _drawable(run.coefs[:, j], ends) for j, ends in zip(view.free, view.limits, strict=True)

@@ -65,7 +65,7 @@ class Diagnosed:
         return worst.compress(sizes[worst] >= 0)
 
     def _name_rows(self, axes: Axes, x: Floats, y: Floats, worst: Integers) -> None:
-        """Each number goes beside its point, and moves down if an earlier one is in the way."""
+        """Each number goes beside its point, and moves inward if an earlier one is in the way."""
         spans = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
         taken: list[tuple[float, float]] = []
         for k in worst:
@@ -75,7 +75,7 @@ class Diagnosed:
                 abs(across - a) < 0.3 * spans[0] and abs(up - b) < 0.055 * spans[1]
                 for a, b in taken
             ):
-                up -= 0.02 * spans[1]
+                up += 0.02 * spans[1] * (-1 if y[k] > np.mean(axes.get_ylim()) else 1)
             taken.append((across, up))
             leader = {"arrowstyle": "-", "color": GREY, "lw": 0.6, "relpos": (side < 0, 0.5)}
             align = "right" if side < 0 else "left"

@@ -200,7 +200,9 @@ def default_panels(effects: Effects) -> list[str]:
     return [name for name in effects.columns if name != lined]
 
 
-def effect_notes(painter: Painter, names: Sequence[str]) -> list[str | None]:
+def effect_notes(
+    painter: Painter, names: Sequence[str], most: int = MOST_PANELS
+) -> list[str | None]:
     """What a reader must know about how the panels were made."""
     effects, words = painter.effects, painter.words
     others = set(effects.inputs) - {*names[:1], effects.splitter()}
@@ -208,7 +210,7 @@ def effect_notes(painter: Painter, names: Sequence[str]) -> list[str | None]:
     return [
         words("held") if others else None,
         words("first_panels", shown=len(names), count=count)
-        if len(names) == MOST_PANELS < count
+        if len(names) == most < count
         else None,
         sample_note(len(effects.sample.rows), effects.model.summary.nobs, words),
     ]

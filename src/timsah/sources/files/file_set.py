@@ -100,7 +100,9 @@ class FileSet(Source):
         chosen = {file: _fitting_table(file, wanted) for file in self._distinct}
         files = [chosen[file] for file in self.files]
         aliases = {own: name for name, own in _spellings(files[0], wanted).items()}
-        return FileSet(files, {**self._aliases, **aliases}, self.lazy)
+        spelt = FileSet(files, {**self._aliases, **aliases}, self.lazy)
+        spelt.arguments = self.arguments
+        return spelt
 
     def _own_names(self, file: File, names: Collection[str]) -> dict[str, str]:
         own = _spellings(file, names)

@@ -1,0 +1,1 @@
+"""Single HTML files that work offline."""
