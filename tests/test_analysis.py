@@ -105,6 +105,13 @@ def test_everything_uses_robust_errors_or_says_that_it_does_not():
     assert all("classical" in str(printout) for printout in (fit.anova(), fit.drop1()))
 
 
+def test_robust_intervals_survive_a_large_offset():
+    near, far = (
+        tm.lm(f"crop ~ I(dose + {k})", FARM, vcov="HC3").interval(FARM) for k in (0, 1.7e9)
+    )
+    close(far, near, 1e-6)
+
+
 def test_a_row_of_leverage_one():
     data = FARM.with_columns(alone=pl.int_range(pl.len()) == 3)
     close(tm.lm("crop ~ rain + alone", data).augment().row(3)[-4:], [1, np.nan, np.nan, np.nan])
@@ -116,7 +123,8 @@ def test_augment_with_data():
     fit = tm.lm("crop ~ pests + soil", FARM, weights="area", subset="year > 2019")
     own, lazy = fit.augment(), fit.augment(FARM.lazy())
     assert isinstance(lazy, pl.LazyFrame)
-    close(lazy.collect()[:, -6:], own[:, -6:])
+    close(lazy.collect()[:, -4:], own[:, -4:])
+    close(lazy.collect()["fitted"], fit.predict(FARM))
     assert lazy.head(5).filter(pl.col("rain") > 0).select("soil").collect().shape == (5, 1)
     unanswered = fit.augment(FARM["pests", "soil"])
     close(unanswered["fitted"], fit.predict(FARM))

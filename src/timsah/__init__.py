@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from timsah.errors import TimsahError, TimsahWarning
+from timsah.version import __version__
 
 if TYPE_CHECKING:
     from timsah import datasets
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from timsah.present.printout import Printout
     from timsah.sources.opening import Table, read
 
-__version__ = "0.1.0"
 __all__ = [
     "Comparison",
     "Descent",
@@ -28,6 +28,7 @@ __all__ = [
     "Table",
     "TimsahError",
     "TimsahWarning",
+    "__version__",
     "anova",
     "compare",
     "datasets",

@@ -93,7 +93,7 @@ class Fit:
     def summary(self) -> Printout:
         """R's summary. A fit that has no rows at hand leaves out the residuals."""
         model = self._model
-        if model.solution.df_residual > 0 and model.solution.elimination.gaps[-1] < 1e-15:
+        if model.solution.df_residual > 0 and model.solution.is_perfect:
             warn("The fit is essentially perfect, so its errors and tests reflect only rounding.")
         spread = residual_spread(model) if model.source else None
         statistics = coefficients.fit_statistics(self._estimates)
@@ -122,7 +122,7 @@ class Fit:
         """`fit lwr upr se_fit` for each row of `new`: for its mean, or for a new observation."""
         band = intervals.Band.of(self._estimates, kind, level)
         predictor = Predictor.of(self._model, unseen)
-        return pl.concat(intervals.predictions(predictor, open_source(new), band))
+        return pl.concat([*intervals.predictions(predictor, open_source(new), band)])
 
     @overload
     def augment(self, data: pl.DataFrame | None = None, *, prefix: str = "") -> pl.DataFrame: ...
@@ -191,7 +191,7 @@ class Fit:
 
     def cost(self, coef: Mapping[str, float] | None = None) -> float:
         """Half the mean squared error at these coefficients; the others keep their fitted value."""
-        return cost_at(self._model, coef or {})
+        return cost_at(self._model, {} if coef is None else coef)
 
     def plot(
         self,
@@ -253,7 +253,7 @@ class Fit:
 
 def tolerance(tol: float | None) -> float:
     """The `tol` option, checked."""
-    if tol is not None and tol != 0:
+    if not (tol is None or (isinstance(tol, int | float) and tol == 0)):
         require_fraction("tol", tol, 1e-7)
     return tol or 0.0
 
@@ -278,7 +278,7 @@ def _updated(estimates: Estimates, change: str | None, options: Changes) -> Fit:
     cluster = options.get("cluster", cluster)
     robust.check_choice(vcov, cluster)
     if change is not None or model.formula.dotted:
-        formula = updated(model.formula, change or ". ~ .")
+        formula = updated(model.formula, ". ~ ." if change is None else change)
         for caution in formula.cautions:
             warn(caution)
         question = replace(question, formula=formula.spelt_out(formula.terms))
@@ -288,6 +288,7 @@ def _updated(estimates: Estimates, change: str | None, options: Changes) -> Fit:
     )
     question = replace(question, weights=weights, subset=subset)
     if "data" in options:
+        question = replace(question, required=())
         return _fit(fit_model(question, open_source(options["data"]), tol), vcov, cluster)
     return _fit(refitted(model, question, tol), vcov, cluster)
 

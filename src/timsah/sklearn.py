@@ -73,6 +73,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self, X, y, reset=reset, multi_output=True, y_numeric=True, ensure_all_finite=False
         )
         features = list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(X.shape[1]))))
+        features = [f"x{j}_" if name in ("", ".") else name for j, name in enumerate(features)]
         mark = ""  # keeps our own names apart from the features'
         while any(re.fullmatch(f"(w|y[0-9]*){mark}", name) for name in features):
             mark += "_"

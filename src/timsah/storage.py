@@ -6,7 +6,6 @@ import hashlib
 import json
 import math
 import operator
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -27,7 +26,7 @@ from timsah.numerics.sums import CellSums, Sums
 from timsah.sources.columns import Kind, Style, strings
 from timsah.sources.lazy import first_line
 from timsah.sources.source import Batch
-from timsah.writing import PathLike, replacing
+from timsah.writing import PathLike, as_path, replacing
 
 FORMAT, VERSION = "timsah-fit", 1
 _COUNTS = ("rows", "missing", "kept", "nobs")
@@ -171,13 +170,9 @@ def _read_sums(
 
 
 def _read_style(saved: dict[str, Any]) -> Style:
-    style = Style(
-        **saved
-        | {
-            "first": tuple(map(str, saved["first"])),
-            "parts": tuple(map(_read_style, saved["parts"])),
-        }
-    )
+    nested: dict[str, Any] = {"first": tuple(map(str, saved["first"]))}
+    nested["parts"] = tuple(map(_read_style, saved["parts"]))
+    style = Style(**saved | nested)
     _check(
         isinstance(style.base, int)
         and style.base > 0
@@ -246,8 +241,9 @@ def _read(saved: dict[str, Any]) -> Estimates:
 
 def load(path: PathLike) -> Estimates:
     """Read a fit. Nothing in the file is run as code."""
+    file = as_path(path)
     try:
-        document = json.loads(Path(path).expanduser().read_bytes())
+        document = json.loads(file.read_bytes())
     except OSError as error:
         raise TimsahError(f"{path}: {error.strerror}. Check the path of the saved model.") from None
     except (ValueError, RecursionError):

@@ -12,9 +12,16 @@ from timsah.errors import TimsahError, listing
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
+def as_path(path: PathLike) -> Path:
+    """A path that the user gave."""
+    if not isinstance(path, str | os.PathLike):
+        raise TimsahError(f"A file's path must be text, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
 def format_of(path: PathLike, formats: Collection[str]) -> str:
     """The format that a file's name asks for."""
-    suffix = Path(path).suffix.lower().removeprefix(".")
+    suffix = as_path(path).suffix.lower().removeprefix(".")
     if suffix not in formats:
         raise TimsahError(f"The name {str(path)!r} must end in one of {listing(formats)}.")
     return suffix
@@ -22,7 +29,7 @@ def format_of(path: PathLike, formats: Collection[str]) -> str:
 
 def refuse_to_overwrite(path: PathLike, inputs: Iterable[PathLike]) -> None:
     """An output must not replace an input, under any of its names."""
-    target = Path(path).expanduser()
+    target = as_path(path)
     if target.exists() and any(os.path.exists(i) and target.samefile(i) for i in inputs):
         raise TimsahError(
             f"{str(path)!r} is an input, so it is not overwritten. Choose another name."
@@ -33,7 +40,7 @@ def refuse_to_overwrite(path: PathLike, inputs: Iterable[PathLike]) -> None:
 def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryIO]:
     """A file that takes the path's place once it is complete."""
     refuse_to_overwrite(path, inputs)
-    given = Path(path).expanduser()
+    given = as_path(path)
     target = given.resolve()
     draft = target.parent / f".{target.name[:100]}.{os.urandom(4).hex()}.part"
     try:

@@ -75,6 +75,8 @@ SAME = {
     "title": "Ölçümler, 2024\n\n" + text(),
     "padded title": "Report,,\n,,\n" + text(),
     "notes above": "Site:,Florida,\nBy:,us,them\n\n" + text(),
+    "a title as full as the header": "Ölçümler, Florida, 2024\n" + text(),
+    "an unnamed column of notes": "yaş,ağırlık,tür,,\n" + text(end=",ok,ok\n", header=None),
     "comments": "# made, by, hand\n#\n" + text(),
     "sep line": "sep=;\n" + text(";", comma),
     "empty rows": text().replace("\n3.0", "\n\n,,\n3.0") + ",,\n\n",
@@ -124,8 +126,41 @@ def test_no_header(saved):
         assert tm.read(saved(content), names=["x", "y"]).collect()["y"].to_list() == [3, 5.5, 9]
 
 
+def test_no_row_of_data_is_taken_for_a_title(saved):
+    sparse = saved("1,2,?,,\n2,4,,,\n3,7,1,1,1\n4,9,1,1,1\n5,9,1,1,1\n")
+    assert tm.lm("V2 ~ V1", sparse).glance()["nobs"][0] == 5
+    with pytest.raises(tm.TimsahError, match="line 6"):
+        tm.lm("y ~ x", saved("x,y\n1,2\n2,4\n3,6\n\nx,y\n4,5\n5,3\n6,1\n"))
+
+
+@pytest.mark.usefixtures("_blocks")
+def test_a_gap_in_a_single_column_keeps_its_place(saved):
+    fit = tm.lm("y ~ x", {"x": [0, 1], "y": [0, 1]})
+    close(fit.predict(saved("x\n" + "1,5\n\n\n2,5\n" * 9 + "\n")), [1.5, None, None, 2.5] * 9)
+
+
+def test_files_read_together_share_their_habits(saved):
+    first = saved('x,day\n"1,5",31/01/2024\n"2,5",31/01/2024\n', "a.csv")
+    second = saved('x,day\n"1,250",01/02/2024\n', "b.csv")
+    close(tm.lm("x ~ day", [first, second]).fitted(), [2, 2, 1.25])
+
+
+def test_json_with_nan_and_nested_fields(saved):
+    rows = [
+        {"x": 1, "y": 2, "z": [1]},
+        {"x": float("nan"), "y": 0},
+        {"x": 2, "y": 4, "z": {"a": 1}},
+    ]
+    assert values(tm.lm("y ~ x", saved("\n".join(map(json.dumps, rows))))) == [0, 2]
+
+
 def test_negatives_as_accountants_write_them(saved):
     assert values(tm.lm("x ~ 1", saved("g;x\na;(1,5)\nb;2,5-\nc;\u22122\nd;0\n"))) == [-1.5]
+
+
+def test_a_header_that_looks_like_a_comment(saved):
+    for content in ("#id,x,y\n1,1,2\n2,2,4\n", "# x y\n1 2\n2 4\n"):
+        assert values(tm.lm("y ~ x", saved(content))) == [0, 2]
 
 
 def test_one_column_of_decimal_commas(saved):

@@ -34,7 +34,8 @@ def main() -> None:
             sys.stdout.flush()
     except TimsahError as error:
         sys.exit(f"timsah: {error}")
-    except BrokenPipeError:
-        # The reader has all it wants. Python would complain again when it flushes at exit.
+    except OSError as error:
+        # Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+        quiet = isinstance(error, BrokenPipeError)  # the reader has all that it wants
+        sys.exit(1 if quiet else f"timsah: the output could not be written: {error.strerror}.")

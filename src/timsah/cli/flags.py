@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import signal
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -36,6 +37,7 @@ _READING = {
     "encoding": ("NAME", "The text encoding, such as cp1252."),
     "sheet": ("NAME", "A workbook's sheet, by name or from 1."),
     "names": ("A,B,C", "Names for the columns."),
+    "skip": ("N", "How many lines stand above the table."),
     "dates": ("dmy|mdy", "Whether the day or the month comes first."),
 }
 
@@ -48,10 +50,14 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
         options = {name: others.pop(name) for name in _READING}
         if options["names"] is not None:
             options["names"] = [name.strip() for name in options["names"].split(",")]
-        command(data=tm.read(data, **options), **others)
+        table = tm.read(data, **options)
+        # Importing Polars makes a waiting read carry on through Ctrl-C; this undoes that.
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+        command(data=table, **others)
 
     flags = (
-        click.option(f"--{name}", metavar=m, help=text) for name, (m, text) in _READING.items()
+        click.option(f"--{name}", metavar=m, type=int if m == "N" else str, help=text)
+        for name, (m, text) in _READING.items()
     )
     return _together(click.argument("data", nargs=-1, required=True), *flags)(reading)
 

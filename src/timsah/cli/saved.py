@@ -81,5 +81,7 @@ def extend(
         source = open_source(data, client)
         refuse_to_overwrite(save or model, source.paths)
         fit = old.extend(source)
-    fit.save(save or model)
+    # Saving comes last, so that a run that failed can be repeated without counting rows twice.
     show_fit(fit, as_json, None)
+    sys.stdout.flush()
+    fit.save(save or model)

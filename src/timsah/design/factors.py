@@ -102,7 +102,9 @@ def with_contrasts(
 ) -> Labels:
     """R's `C`."""
     found = _labels(object)
-    name, *given = (found.style.contrast,) if contr is None else values.items(contr, "contr")
+    name, *given = (
+        (found.style.contrast,) if contr is None else values.items(contr, "contr") or [""]
+    )
     name = str(name).removeprefix("contr.")
     if name not in contrasts.NAMES:
         known = listing(f"contr.{choice}" for choice in contrasts.NAMES)

@@ -59,7 +59,7 @@ def _about_text(column: str, levels: Levels) -> None:
             f"Column {column!r} has levels that differ only in letter case or in typing: "
             f"{listing(alike)}. As in R, they stay separate. tolower() merges letter cases."
         )
-    if len(names) > 10 or (len(names) > 2 and any("." in name for name in names)):
+    if len(names) > 3 or (len(names) > 2 and any("." in name for name in names)):
         numeric = np.isfinite(parse_text(levels.names, "number"))
         if numeric.mean() > 0.6 or numeric.sum() > 10:
             strays = (

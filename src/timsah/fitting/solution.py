@@ -65,6 +65,11 @@ class Solution:
         """Whether the response is exactly a combination of the columns."""
         return (self.df_residual <= 0) | (self.elimination.gaps[..., -1] < _OUR_NOISE)
 
+    @property
+    def is_perfect(self) -> bool:
+        """Whether the residuals are no more than the rounding of the data to float64."""
+        return bool(self.is_exact or self.elimination.gaps[-1] < 1e-15)
+
     @functools.cached_property
     def residual_weights(self) -> Doubled:
         """Minus the scaled coefficients, then 1: the combination that makes a row's residual."""
@@ -162,7 +167,7 @@ def grams(
 
 def levels_by_group(layout: Layout, summary: Summary) -> dict[str, Mask]:
     """For each factor of a model by group, which of its levels each group has."""
-    found = {}
+    found: dict[str, Mask] = {}
     for key, table in summary.sums.by_cell.items() if layout.by else ():
         groups = table.cells[key.index(layout.by[0])]
         for factor, codes in zip(key, table.cells, strict=True):

@@ -128,7 +128,7 @@ class _Expansion:
     def charged(self, terms: list[int], times: int = 1) -> list[int]:
         """Count the work, since large expansions can cancel and so never meet the limit."""
         self.work += len(terms) * times
-        _refuse_past_limit(self.work, 1000 * limits.TERMS)
+        _refuse_past_limit(self.work, 200 * limits.TERMS)
         return terms
 
     def fold(self, node: Chain, adding: bool) -> list[int]:
@@ -195,9 +195,12 @@ def split_absorbed(right: Node) -> tuple[Node, Node | None]:
 def _absorbed_factors(node: Node | None) -> tuple[Node, ...]:
     if node is None or (isinstance(node, Literal) and node.value in (0, 1)):
         return ()
-    if isinstance(node, Chain) and set(node.operators) == {"+"}:
-        found = {f.text: f for child in node.children for f in _absorbed_factors(child)}
-        return tuple(found.values())
+    if isinstance(node, Chain) and set(node.operators) <= {"+", "-"}:
+        found: list[Node] = []
+        for symbol, child in zip(("+", *node.operators), node.children, strict=True):
+            named = _absorbed_factors(child)
+            found = [*found, *named] if symbol == "+" else [f for f in found if f not in named]
+        return tuple(dict.fromkeys(found))
     if isinstance(node, Call) and node.function == "(":
         return _absorbed_factors(node.children[0])
     if isinstance(node, Chain) and not set(node.operators) <= {"^", ":"}:

@@ -114,6 +114,7 @@ def _reset(model: Model, sums: Sums) -> tuple[float, float, float]:
     _, found = _regression(model, sums, 3, ones=False)
     # Powers that the design explains but for their own rounding add nothing.
     new = found.kept[-3:-1] & (found.gaps[-3:-1] > 1e-10)
+    new &= bool(model.solution.rank > model.formula.intercept or model.formula.offsets)
     df, left = new.sum(), model.solution.df_residual - new.sum()
     statistic = (
         found.explained[-2:][new].sum() / df / (found.pivots[-1] / left) if left > 0 else np.nan
@@ -134,7 +135,7 @@ def _orthonormal(model: Model, design: tuple[Floats, ...]) -> Floats | None:
 def diagnose(model: Model) -> pl.DataFrame:
     """A row for each of TESTS. `row` numbers the worst outlier's, from 1."""
     solution, nobs = model.solution, model.summary.nobs
-    if solution.df_residual < 2 or not solution.sigma > 0:
+    if solution.df_residual < 2 or solution.is_perfect:
         raise TimsahError("The fit leaves no residuals to test. Use more rows, or fewer terms.")
     # With an intercept, powers of the centred fitted values test the same, and keep their digits.
     centred = model.formula.intercept and not model.formula.offsets

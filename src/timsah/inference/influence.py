@@ -75,7 +75,7 @@ class Influence:
 
 def added_names(source: Source, prefix: str) -> list[str]:
     """The names of the new columns, which must not replace any of the input's."""
-    names = [prefix + name for name in COLUMNS]
+    names = [f"{prefix}{name}" for name in COLUMNS]
     if clashes := [name for name in names if name in source.names]:
         raise TimsahError(
             f"The data already has {listing(clashes)}. "
@@ -106,26 +106,34 @@ def _holds(source: Source, names: list[str]) -> bool:
 def _augment_other(model: Model, source: Source, prefix: str) -> Iterator[pl.DataFrame]:
     """Batches of any table, taken as the fitted one, with the measures that its columns allow."""
     names, layout, parsed = added_names(source, prefix), model.layout, model.recipe.parsed
-    predictor, influence = Predictor.of(model), Influence.of(model)
+    response = [name for name in names_in(parsed.formula.response) if name in model.recipe.kinds]
+    whole, answered = _holds(source, list(layout.request.kinds)), _holds(source, response)
+    source, request = new_rows(
+        layout, source, parsed.nodes if whole else [parsed.formula.response] * answered
+    )
+    strict, lenient, influence = (
+        Predictor.of(model),
+        Predictor.of(model, "nan"),
+        Influence.of(model),
+    )
     weights = model.placer.weights(model.solution.residual_weights)
-    whole = _holds(source, list(layout.request.kinds))
-    answered = _holds(
-        source, [n for n in names_in(parsed.formula.response) if n in model.recipe.kinds]
-    )
-    more = parsed.nodes if whole else [parsed.formula.response] * answered
-    source, request = new_rows(layout, source, more)
-    build = (
-        frames.observations if whole else frames.with_response if answered else frames.predictors
-    )
+    narrowed = parsed.subset or parsed.weights or parsed.required
 
-    def table(batch: Batch) -> tuple[pl.DataFrame, int]:
-        frame = build(layout, batch)
+    def measures(frame: frames.Frame, predictor: Predictor) -> tuple[dict[str, Floats], int]:
         frame.leave_out_missing()
         rows, fitted, inestimable = predictor(frame)
         scaled = model.placer.combine(rows, weights, response=True)
         scaled[~(frame.keep & answered)] = np.nan
         residuals = Residuals(rows, scaled, int(model.placer.exponents[RESPONSE_COLUMN]))
-        return _beside(batch, names, influence(residuals) | {"fitted": fitted}), inestimable
+        return influence(residuals) | {"fitted": fitted}, inestimable
+
+    def table(batch: Batch) -> tuple[pl.DataFrame, int]:
+        frame = (frames.with_response if answered else frames.predictors)(layout, batch)
+        found, inestimable = measures(frame, lenient if narrowed and whole else strict)
+        if narrowed:  # only rows that the fit would take have an influence
+            taken = measures(frames.observations(layout, batch), strict)[0] if whole else None
+            found |= {n: taken[n] if taken else np.full(batch.size, np.nan) for n in COLUMNS[2:]}
+        return _beside(batch, names, found), inestimable
 
     total = 0
     for part, inestimable in source.map(
@@ -139,9 +147,9 @@ def _augment_other(model: Model, source: Source, prefix: str) -> Iterator[pl.Dat
 def augment(model: Model, source: Source | None, prefix: str) -> pl.DataFrame | pl.LazyFrame:
     """The fitted table or another, with the measures. A lazy table stays lazy."""
     if source is None:
-        return pl.concat(_augment_fitted(model, prefix))
+        return pl.concat([*_augment_fitted(model, prefix)])
     if not source.lazy:
-        return pl.concat(_augment_other(model, source, prefix))
+        return pl.concat([*_augment_other(model, source, prefix)])
     source, _ = new_rows(model.layout, source)
     schema: dict[str, Any] = {
         **source.carried_types(),

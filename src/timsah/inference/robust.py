@@ -207,6 +207,8 @@ def robust_covariance(model: Model, kind: str, cluster: str | None) -> Robust | 
         return None
     bread = model.solution.inverse
     matrix = bread @ (bread @ meat).T
+    # Later steps read one triangle, and rely on the rounding errors of both cancelling.
+    matrix = (matrix + matrix.T) * Doubled.of(0.5)
     if model.solution.df_residual <= 0:
         matrix = matrix * Doubled.of(np.nan)
     return Robust(kind, matrix, cluster, clusters)

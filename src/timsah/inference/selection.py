@@ -60,7 +60,7 @@ class _Search:
         """The score of these terms, and the best change to them if one is an improvement."""
         current = Submodel(self._holder(terms), terms)
         score = information(current.model, current.rss, current.rank, self.penalty)
-        if not math.isfinite(score):
+        if not math.isfinite(score) or current.elimination.gaps[-1] < 1e-15:
             raise TimsahError("The model fits perfectly, so AIC cannot rank it. Use fewer terms.")
         changes: list[Term] = []
         scores: list[float] = []

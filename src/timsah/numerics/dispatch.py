@@ -1,5 +1,6 @@
 """Runs a kernel in NumPy until the time spent would have paid for loading Numba, then compiled."""
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -15,6 +16,12 @@ SECONDS_TO_LOAD_KERNEL = 0.005
 
 _unregistered: list[Callable[..., Any]] = []
 _compiling = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a fork in mid-compilation would keep the lock for ever
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
 
 
 def helper(function: Function) -> Function:

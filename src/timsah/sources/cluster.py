@@ -64,7 +64,7 @@ class _OnDask(Source):
 
     def parts(self, request: Request) -> Iterator[Part]:
         """The batches, brought here."""
-        return (functools.partial(_same, batch) for batch in self.map(_same, request))
+        return (batch.itself for batch in self.map(Batch.itself, request))
 
     def map(self, function: Callable[[Batch], Result], request: Request) -> Iterator[Result]:
         """A few shards at a time, so that their results need not all fit in memory."""
@@ -94,10 +94,6 @@ class _OnDask(Source):
             ]
         result: Result = self._computed(level)[0]
         return result
-
-
-def _same(batch: Batch) -> Batch:
-    return batch
 
 
 class DaskTable(_OnDask):

@@ -138,7 +138,9 @@ def _spell_all(values: Floats, kind: Kind) -> pl.Series:
     whole = (values == np.floor(values)) & (np.abs(values) < 2.0**63)
     names = pl.Series(np.where(whole, values, 0).astype(np.int64)).cast(pl.String)
     others = np.flatnonzero(~whole)
-    return names.scatter(others, [spell(v) for v in values[others]]) if len(others) else names
+    # In this range R's spelling is printf's, which is far quicker to find.
+    spelt = [f"{v:.15g}" if 1e-3 <= abs(v) < 1e5 else spell(v) for v in values[others].tolist()]
+    return names.scatter(others, spelt) if spelt else names
 
 
 def label_integers(values: Integers) -> Labels:

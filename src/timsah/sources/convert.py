@@ -128,6 +128,8 @@ def convert(name: str, cells: Cells, kind: Kind) -> Column:
         days = column.kind == "date"
         values = column.values * SECONDS_PER_DAY if days else column.values / SECONDS_PER_DAY
         return Numbers(values, kind)
+    if column.kind in ("date", "datetime"):
+        raise _mismatch(name, NOUNS[column.kind], kind)
     if kind == "logical" and len(
         odd := column.values[np.abs(column.values**2 - column.values) > 0]
     ):

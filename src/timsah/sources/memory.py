@@ -81,6 +81,10 @@ class MemorySource(Source):
 
         return Batch.of(stop - start, sliced, request)
 
+    def carried_types(self) -> pl.Schema:
+        """The types of the columns as they stand."""
+        return pl.DataFrame(self.batch(0, 0, Request({}, self.names)).carried).schema
+
     def parts(self, request: Request) -> Iterator[Part]:
         """The rows, in slices."""
         bounds = [0, self.size]

@@ -9,6 +9,7 @@ import polars as pl
 
 from timsah.errors import TimsahError
 from timsah.sources.files.file import Options
+from timsah.sources.forked import readable_here
 from timsah.sources.lazy import LazySource
 from timsah.sources.memory import MemorySource
 from timsah.sources.source import Request, Source
@@ -44,7 +45,7 @@ class Table:
 
     def collect(self) -> pl.DataFrame:
         """All the rows, as the reader understands them."""
-        source = self._open(lazy=False)
+        source = readable_here(self._open(lazy=False))
         request = Request({}, source.names, types=source.carried_types())
         return pl.concat(source.map(lambda batch: pl.DataFrame(batch.carried), request))
 
@@ -58,15 +59,16 @@ def read(
     sheet: str | int | None = None,
     names: Sequence[str] | None = None,
     dates: str | None = None,
+    skip: int | None = None,
 ) -> Table:
     """A lazy table to pass as `data`, for files that need telling. Options left out are found.
 
     `sheet` is a name, or a position from 1. `names` gives or replaces the header. `dates` is "dmy"
-    or "mdy", for dates such as 01/02/2024.
+    or "mdy", for dates such as 01/02/2024. `skip` is the number of lines above the table.
     """
     if (paths := _paths(path)) is None:
         raise TimsahError("read takes a path, a glob, a folder, or a list of them.")
-    return Table(paths, Options(sep, decimal, encoding, sheet, names, dates))
+    return Table(paths, Options(sep, decimal, encoding, sheet, names, dates, skip))
 
 
 def _local(data: Any) -> Source:
@@ -75,7 +77,7 @@ def _local(data: Any) -> Source:
     if isinstance(data, Source):
         return data
     if isinstance(data, pl.LazyFrame):
-        return LazySource(data.clone)
+        return readable_here(LazySource(data.clone))
     if isinstance(data, Mapping):
         return mapping_source(data)
     if "pandas" in library_of(data) and hasattr(data, "columns"):
@@ -95,7 +97,7 @@ def open_source(data: Any, client: Any = None) -> Source:
     if isinstance(data, Table) or _paths(data):
         files = data._open(lazy=True) if isinstance(data, Table) else read(data)._open(lazy=False)
         if client is None:
-            return files
+            return readable_here(files)
         from timsah.sources.cluster import DaskFiles
 
         return DaskFiles(files, client)

@@ -43,6 +43,10 @@ class Batch:
         columns = {name: convert(name, cells(name), kind) for name, kind in request.kinds.items()}
         return cls(size, columns, tuple(pl.Series(name, cells(name)) for name in request.carried))
 
+    def itself(self) -> "Batch":
+        """A batch that is already read, as a part."""
+        return self
+
     @classmethod
     def empty(cls, kinds: Mapping[str, Kind]) -> "Batch":
         """No rows, in columns of these kinds."""

@@ -187,7 +187,7 @@ def write_report(estimates: Estimates, path: PathLike, lang: str, title: str | N
     """The page of `Fit.report`."""
     model, words, found = estimates.model, words_in(lang), fit_statistics(estimates)
     response, (vcov, cluster) = label(model.formula.response), estimates.choice
-    testable = model.source and model.solution.df_residual > 1 and found["sigma"] > 0
+    testable = model.source and model.solution.df_residual > 1 and not model.solution.is_perfect
     options = {
         "vcov": None if vcov == "classical" else vcov,
         "cluster": cluster,

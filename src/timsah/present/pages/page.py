@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
-import timsah
 from timsah.fitting.model import Model
 from timsah.present.wording import Words
+from timsah.version import __version__
 from timsah.writing import PathLike, replacing
 
 
@@ -49,7 +49,7 @@ def command(model: Model, verb: str, function: str, options: Mapping[str, Any]) 
 
 def write_page(template: str, model: Model, path: PathLike, words: Words, **content: Any) -> None:
     """Write a page, whole or not at all."""
-    shared = {"words": words, "formula": model.formula.text, "version": timsah.__version__}
+    shared = {"words": words, "formula": model.formula.text, "version": __version__}
     text = _templates().get_template(template).render(**shared, **content)
     with replacing(path, model.paths) as file:
         file.write(text.encode(errors="replace"))

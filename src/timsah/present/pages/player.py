@@ -159,6 +159,7 @@ def write_player(own: Run, path: PathLike, lang: str, title: str | None) -> None
     drawings = [_line_drawing(own, effects, name)] if name else []
     drawings += [_bowl_drawing(own, words)] if len(problem.free) <= 2 else []
     drawings.append(_history_drawing(own, [run for _, run in runs], words))
+    columns = "columns_raw" if problem.columns == "raw" else "columns_scaled"
     compared = others["rate_divergent"]
     notes = [
         sample_note(len(effects.sample.rows), model.summary.nobs, words) if name else None,
@@ -172,7 +173,7 @@ def write_player(own: Run, path: PathLike, lang: str, title: str | None) -> None
         path,
         words,
         title=title or words("player_title", response=label(model.formula.response)),
-        lead=f"{words('player_lead', method=own.settings.method)} {words('columns_raw' if problem.columns == 'raw' else 'columns_scaled')}",
+        lead=f"{words('player_lead', method=own.settings.method)} {words(columns)}",
         choices=[
             {
                 "rate": own.settings.method if run.rate is None else f"{run.rate:.3g}",

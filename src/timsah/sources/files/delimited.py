@@ -7,6 +7,7 @@ import functools
 import io
 import itertools
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ from timsah import limits
 from timsah.errors import TimsahError, shorten
 from timsah.sources.files.fields import all_have, line_fields
 from timsah.sources.files.file import File
-from timsah.sources.files.shape import HEAD_LINES, Record, Shape, find_shape, records
+from timsah.sources.files.shape import HEAD_LINES, Record, Shape, find_shape, header_line, records
 from timsah.sources.files.text import Block, TextFile, block_sizes
 
 HEAD_BYTES = 1 << 16
+TITLE_LINES = 30
 ENCODINGS = [
     "ascii",
     "utf-8",
@@ -70,28 +72,33 @@ class Delimited(TextFile):
             line,
         )
 
+    def _first_lines(self) -> list[str]:
+        lines: list[str] = []
+        room, most = limits.LINE_BYTES, HEAD_LINES + (self.options.skip or 0)
+        with self.opened() as (content, _), contextlib.suppress(UnicodeError):
+            text = io.TextIOWrapper(content, self.encoding, errors="replace")
+            while len(lines) < most and room > 0 and (line := text.readline(room)):
+                lines.append(line.lstrip("\ufeff"))
+                room -= len(line)
+        if any("\0" in line for line in lines):
+            raise self.stored.problem("it is not in a format that can be read. Save it as CSV.")
+        if room <= 0 and len(lines) < 3:
+            raise self.too_long()
+        return lines[:-1] if room <= 0 else lines
+
+    def headed_by(self, wanted: Collection[str]) -> File:
+        """A title can look like a header, and a header like a comment. The names settle it."""
+        if self.options.skip is not None or self.options.names is not None:
+            return self
+        line = header_line(self._first_lines(), wanted, self.shape.skipped + TITLE_LINES)
+        return self if line is None else type(self)(self.stored, replace(self.options, skip=line))
+
     @functools.cached_property
     def shape(self) -> Shape:
         """The separator and the header."""
-        with self.opened() as (content, _):
-            text = io.TextIOWrapper(content, self.encoding, errors="replace")
-            lines, room = [], limits.LINE_BYTES
-            with contextlib.suppress(UnicodeError):
-                while len(lines) < HEAD_LINES and room > 0 and (line := text.readline(room)):
-                    lines.append(line.lstrip("\ufeff"))
-                    room -= len(line)
-        if any("\0" in line for line in lines):
-            raise self.stored.problem(
-                "this is not a table in a format that can be read. Save it as CSV."
-            )
-        if room <= 0 and len(lines) < 3:
-            raise self.stored.problem(
-                f"a line is longer than {limits.LINE_BYTES >> 20} MB. Save a row to a line."
-            )
+        lines, options = self._first_lines(), self.options
         try:
-            shape = find_shape(
-                lines[:-1] if room <= 0 else lines, self.options.separator, self.options.names
-            )
+            shape = find_shape(lines, options.separator, options.names, options.skip)
         except (TimsahError, csv.Error) as error:
             raise self.stored.problem(str(error)) from None
         if "\ufffd" in "".join(shape.names):
@@ -132,10 +139,16 @@ class Delimited(TextFile):
                     data = self._closed(self.cut(stream, room), stream) if room >= 0 else b""
                     if count and not data:
                         return
+                    if len(self.shape.names) == 1 and raw.tell() >= self.stored.size:
+                        data = self._closed(self._without_last_blanks(data, stream), stream)
                     yield Block(data, start, raw.tell() / max(1, self.stored.size))
                     start += len(data)
             except UnicodeError:
                 raise self._undecodable() from None
+
+    def _without_last_blanks(self, data: bytes, stream: Any) -> bytes:
+        rest = self.cut(stream, HEAD_BYTES)
+        return data + rest if rest.strip() else data.rstrip()
 
     def _closed(self, data: bytes, stream: Any) -> bytes:
         more, is_open, room = [data], _open_quote(data), limits.LINE_BYTES // 16
@@ -163,7 +176,9 @@ class Delimited(TextFile):
         needed = max(k for k, name in enumerate(self.shape.names) if name) + 1
         for record in records(lines, self.separator):
             cells = record.cells
-            if not any(cells) or (cells[0].startswith("#") and len(cells) != width):
+            if not any(cells) and width == 1:  # in one column, that is how a missing value looks
+                cells[:] = [""]
+            elif not any(cells) or (cells[0].startswith("#") and len(cells) != width):
                 continue
             if len(cells) < needed or any(cells[width:]):
                 raise self.stored.problem(
@@ -212,8 +227,13 @@ class Delimited(TextFile):
         )
         empty = np.zeros(0, int)
         in_doubt = len(fields) < width or table.to_series(width - 1).has_nulls()
-        if in_doubt and (
-            table.to_series().has_nulls() or not all_have(data, self.separator, width, table.height)
+        if (
+            in_doubt
+            and width > 1
+            and (
+                table.to_series().has_nulls()
+                or not all_have(data, self.separator, width, table.height)
+            )
         ):
             ends, counts = line_fields(data, self.separator)
             if len(ends) != table.height:
@@ -237,7 +257,8 @@ class Delimited(TextFile):
         self, block: Block, text: Collection[str], plain: Collection[str] = ()
     ) -> pl.DataFrame:
         """Some columns as text, and others as Float64 where the block is regular."""
-        fields, data = self._fields([*text, *plain]), block.data.lstrip(b"\r\n")
+        fields, data = self._fields([*text, *plain]), block.data
+        data = data.lstrip(b"\r\n") if len(self.shape.names) > 1 else data
         quoted = b'"' in data
         if (
             self.separator == " "
@@ -245,7 +266,7 @@ class Delimited(TextFile):
             and (b"  " in data or b"\t" in data or b" \n" in data or b"\n " in data)
         ):
             data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
-        loose = quoted and (self.separator + ' "').encode() in data
+        loose = quoted and (_open_quote(data) or (self.separator + ' "').encode() in data)
         if data and fields and not loose:
             try:
                 if (table := self._regular(data, fields, plain)) is not None:

@@ -14,7 +14,7 @@ from typing import Any
 
 import polars as pl
 
-from timsah.errors import TimsahError, require_choice
+from timsah.errors import TimsahError, require_choice, require_count
 from timsah.sources.source import Part, Request
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "": " "}
@@ -30,12 +30,14 @@ class Options:
     sheet: str | int | None = None
     names: Sequence[str] | None = None
     dates: str | None = None
+    skip: int | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
             require_choice("decimal", self.decimal, (".", ","))
         if self.dates is not None:
             require_choice("dates", self.dates, ("dmy", "mdy"))
+        require_count("skip", self.skip or 0, 0)
         sep = self.separator
         if sep is not None and (len(sep.encode(errors="ignore")) != 1 or sep in '"\r\n'):
             raise TimsahError(f"sep must be one plain character, 'tab' or 'space', not {sep!r}.")
@@ -110,6 +112,7 @@ class File(ABC):
 
     def __init__(self, stored: Stored, options: Options) -> None:
         self.stored, self.options = stored, options
+        self.siblings: Sequence[File] = ()  # a few of the files that are read with it
 
     @property
     @abstractmethod
@@ -127,6 +130,10 @@ class File(ABC):
     @abstractmethod
     def parts(self, request: Request) -> Iterator[tuple[Part, float]]:
         """The rows, each part with the share of the file that has been read."""
+
+    def headed_by(self, wanted: Collection[str]) -> "File":
+        """The table whose header has these names, if it starts on another line than was thought."""
+        return self
 
     def alternatives(self) -> dict[str, "File"]:
         """The other tables in the same file, by name."""

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
@@ -41,14 +42,16 @@ def _spellings(file: File, wanted: Collection[str]) -> dict[str, str]:
 def _fitting_table(file: File, wanted: Collection[str]) -> File:
     """The file, or the one other table in it that has the wanted columns."""
 
-    def fits(table: File) -> bool:
+    def fitted(table: File) -> File | None:
         with contextlib.suppress(TimsahError):
-            return len(_spellings(table, wanted)) == len(wanted)
-        return False
+            if len(_spellings(table, wanted)) < len(wanted):
+                table = table.headed_by(wanted)
+            return table if len(_spellings(table, wanted)) == len(wanted) else None
+        return None
 
-    if fits(file) or len(others := file.alternatives()) < 2:
-        return file
-    fitting = [name for name, table in others.items() if fits(table)]
+    if (found := fitted(file)) or len(others := file.alternatives()) < 2:
+        return found or file
+    fitting = {name: found for name, table in others.items() if (found := fitted(table))}
     if len(fitting) != 1:
         cause = (
             f"the sheets {listing(fitting)} all have"
@@ -58,7 +61,7 @@ def _fitting_table(file: File, wanted: Collection[str]) -> File:
         raise file.stored.problem(
             f"{cause} the columns {listing(wanted)}. Check them, or choose with sheet=."
         )
-    return others[fitting[0]]
+    return next(iter(fitting.values()))
 
 
 def _renamed(part: Part, file: File, own: Mapping[str, str], request: Request) -> Batch:
@@ -86,6 +89,8 @@ class FileSet(Source):
         self.files, self._aliases, self.lazy = files, aliases or {}, lazy
         self._distinct = list(dict.fromkeys(files))
         self.paths = tuple(file.stored.path for file in self._distinct)
+        if any(file.stored.keeper for file in self._distinct):
+            self.paths += (Path("/dev/stdin"),)
         self.title = files[0].stored.label
         shown = '"' + files[0].stored.path.name + '"' if not files[0].stored.keeper else "stdin"
         self.label = shown if len(files) == 1 else f"c({shown}, ...)"

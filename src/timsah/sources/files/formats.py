@@ -1,6 +1,7 @@
 """From a path, glob, folder or list to files, each opened by its format."""
 
 import glob
+import itertools
 import os
 import re
 import shutil
@@ -72,10 +73,10 @@ def _matches(pattern: Path) -> list[Path]:
 
 def _spooled(stream: BinaryIO, label: str) -> Stored:
     """A pipe can be read only once, so it is copied to a file that goes when the source does."""
-    copy = tempfile.NamedTemporaryFile(prefix="timsah-")  # noqa: SIM115
-    shutil.copyfileobj(stream, copy)
-    copy.flush()
-    return Stored.at(Path(copy.name), label, copy)
+    keeper = tempfile.TemporaryDirectory(prefix="timsah-")
+    with (path := Path(keeper.name, "piped")).open("wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return Stored.at(path, label, keeper)
 
 
 def _located(given: PathLike) -> Iterator[Stored]:
@@ -115,4 +116,6 @@ def open_files(paths: Sequence[PathLike], options: Options) -> list[File]:
     """The files, in order. One that is listed twice is read twice, but opened once."""
     located = [stored for given in paths for stored in _located(given)]
     opened = {stored: _open(stored, options) for stored in dict.fromkeys(located)}
+    for file in opened.values():
+        file.siblings = list(itertools.islice(opened.values(), 8))
     return [opened[stored] for stored in located]

@@ -5,13 +5,13 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
-from timsah.errors import TimsahError
+from timsah.sources.columns import strings
 from timsah.sources.files.file import Options, Stored
 from timsah.sources.files.text import BLOCK_BYTES, Block, TextFile, block_sizes
-from timsah.sources.lazy import first_line
 
 
 class JsonLines(TextFile):
@@ -45,38 +45,38 @@ class JsonLines(TextFile):
         """The line on which a row of a block stands."""
         return self._numbered(block)[row][0]
 
-    def _damaged(self, block: Block, error: Exception) -> TimsahError:
-        def is_object(line: bytes) -> bool:
+    def _objects(self, block: Block) -> Iterator[dict[str, Any]]:
+        """Python's parser is slower than Polars', but takes NaN, and fields of any mix of types."""
+        for row, line in enumerate(filter(bytes.strip, block.data.split(b"\n"))):
             try:
-                return isinstance(json.loads(line), dict)
+                found = json.loads(line)
             except (ValueError, RecursionError):
-                return False
-
-        line = next((k for k, text in self._numbered(block) if not is_object(text)), None)
-        cause = "this is not one whole JSON object" if line else first_line(error)
-        return self.stored.problem(f"{cause}. JSON Lines has an object on each line.", line)
+                found = None
+            if not isinstance(found, dict):
+                cause = "this is not one whole JSON object. JSON Lines has an object on each line."
+                raise self.stored.problem(cause, self.line_of(block, row))
+            yield found
 
     @functools.cached_property
-    def _schema(self) -> pl.Schema:
-        block = next(self.blocks(1 << 20))
-        try:
-            return pl.read_ndjson(block.data, infer_schema_length=None).schema
-        except pl.exceptions.PolarsError as error:
-            raise self._damaged(block, error) from None
+    def _holds_numbers(self) -> dict[str, bool | None]:
+        found: dict[str, bool | None] = {}  # None while a key has only been null
+        for row in self._objects(next(self.blocks(1 << 20))):
+            for key, value in row.items():
+                numeric = found.get(key) if value is None else not isinstance(value, str)
+                found[key] = found.get(key) or numeric
+        return found
 
     @property
     def names(self) -> Sequence[str]:
         """The keys."""
-        return self._schema.names()
+        return list(self._holds_numbers)
 
     def evidence(self, names: Collection[str]) -> dict[str, Counter[str]]:
         """JSON has types of its own, so a column of strings is never taken for numbers."""
-        found, head = super().evidence(names), next(self.blocks(1 << 16))
+        found = super().evidence(names)
         for name in names:
-            if self._schema[name] == pl.String:
-                rows = map(json.loads, filter(bytes.strip, head.data.split(b"\n")))
-                if not any(isinstance(row.get(name), int | float) for row in rows):
-                    del found[name]["number"]
+            if self._holds_numbers[name] is False:
+                del found[name]["number"]
         return found
 
     def table(
@@ -88,7 +88,16 @@ class JsonLines(TextFile):
             return pl.DataFrame(schema=schema)
         try:
             return pl.read_ndjson(block.data, schema=schema)
-        except pl.exceptions.PolarsError as error:
+        except pl.exceptions.PolarsError:
             if plain:
                 raise
-            raise self._damaged(block, error) from None
+        rows = list(self._objects(block))
+        return pl.DataFrame(
+            {name: strings([_as_text(row.get(name)) for row in rows]) for name in text}
+        )
+
+
+def _as_text(value: object) -> str | None:
+    if value is None or value != value:
+        return None
+    return value.encode(errors="replace").decode() if isinstance(value, str) else json.dumps(value)

@@ -18,8 +18,9 @@ def _pattern(mark: str) -> str:
     groups = rf"[1-9][0-9]{{0,2}}(?:[{other}{_SPACES}][0-9]{{3}})+"
     lakhs = rf"[1-9][0-9]?(?:{other}[0-9]{{2}})+{other}[0-9]{{3}}" if mark == "." else groups
     digits = rf"(?:[0-9]+|{groups}|{lakhs})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
+    owed = rf"(?:[0-9]+|{groups})[{mark}][0-9]+-"  # accountants write (5.00) or 5.00- for -5
     signed = rf"[+\-\u2212]?(?:(?:{digits})(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
-    return rf"^(?:{signed}|\((?:{digits})\)|(?:{digits})-)$"  # accountants write (5) or 5- for -5
+    return rf"^(?:{signed}|\((?:{digits})\)|{owed})$"
 
 
 PATTERNS = {mark: _pattern(mark) for mark in MARKS}

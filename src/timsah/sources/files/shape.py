@@ -5,7 +5,7 @@ import re
 import statistics
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from timsah import limits
@@ -14,7 +14,10 @@ from timsah.errors import TimsahError
 HEAD_LINES = 200
 SEPARATORS = ("\t", ";", "|", ",", " ")
 _NO_SEPARATOR = "\x1f"
-_NUMBER = re.compile(r"[+\-\u2212]?(?:[0-9][0-9.,\s']*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?|NA|NaN|nan|")
+_COMMENT = r'"?#(?![,;\t|"])'
+_NUMBER = re.compile(
+    r"[+\-\u2212]?(?:[0-9][0-9.,\s']*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?|NA|NaN|nan|#?N/A|n/a|[?.-]|"
+)
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
 
@@ -86,10 +89,10 @@ def _has_row_names(header: Record, rows: Sequence[Record], lines: Sequence[str],
     firsts = [row.cells[0] for row in rows]
     if not rows or len(set(firsts)) < len(firsts) or not any(row.cells[-1] for row in rows):
         return False
-    if lines[rows[0].first].lstrip().startswith('"') or firsts == [
-        str(k + 1) for k in range(len(rows))
-    ]:
+    if lines[rows[0].first].lstrip().startswith('"'):
         return True
+    if firsts == [str(k + 1) for k in range(len(rows))]:
+        return sep != "," or len(header.cells) > 1
     return len(header.cells) > 1 and not (sep == "," and firsts[0].isdigit())
 
 
@@ -104,8 +107,8 @@ def _is_one_column(rows: Sequence[Record], lines: Sequence[str], sep: str) -> bo
     return sep == " " and not any(map(_is_figure, rows[-1].cells[:1]))
 
 
-def _header_position(rows: Sequence[Record], width: int) -> int:
-    """The first row about as full as those below it, unless a blank line cuts it off from them."""
+def _first_row(rows: Sequence[Record], width: int) -> int:
+    """The header: the first row about as full as those below it. Or else the first row of data."""
     typical = statistics.median_high(row.filled for row in rows if len(row.cells) == width)
 
     def is_full(row: Record) -> bool:
@@ -113,16 +116,36 @@ def _header_position(rows: Sequence[Record], width: int) -> int:
         return filled >= max(0.7 * typical, min(2, width - 1 + (typical > 1)))
 
     position = next((k for k, row in enumerate(rows) if is_full(row)), 0)
-    for k in range(position + 1, min(position + 12, len(rows) - 1)):
-        heads_data = not _is_data(rows[k]) and _is_data(rows[k + 1]) and "NA" not in rows[k].cells
-        apart = rows[k].first > rows[k - 1].end and rows[k].filled >= typical
-        if heads_data and (apart or rows[k].filled > max(row.filled for row in rows[:k])):
-            return k
+    while position and _is_data(rows[position]):  # so the rows above were too sparse to count
+        above = rows[position - 1]
+        heads = above.filled >= max(width - 1, 1) and above.end == rows[position].first
+        if not heads and not (len(above.cells) == width and _is_data(above)):
+            break
+        position -= 1
     return position
 
 
 def _is_figure(cell: str) -> bool:
     return any(map(str.isdigit, cell)) and bool(_NUMBER.fullmatch(cell))
+
+
+def _heads_an_index(first: Record, below: Sequence[Record]) -> bool:
+    """pandas leaves the corner above its index empty, even when the other names are numbers."""
+    index = {row.cells[0] for row in below} - {""}
+    counts = [row.cells[0] for row in below] == list(map(str, range(len(below))))
+    labelled = counts or not any(map(_is_figure, index))
+    return not first.cells[0] and all(first.cells[1:]) and len(index) == len(below) > 0 and labelled
+
+
+def header_line(lines: Sequence[str], wanted: Collection[str], last: int) -> int | None:
+    """The first line, up to `last`, that holds all the wanted names."""
+    for k, line in enumerate(lines[: last + 1]):
+        each = (next(records([line], sep)).cells for sep in SEPARATORS)
+        if any(
+            {name.casefold() for name in wanted} <= {c.casefold() for c in cells} for cells in each
+        ):
+            return k
+    return None
 
 
 def _clean(name: str) -> str:
@@ -148,13 +171,15 @@ def _named(given: Sequence[str], first: Record, below: Sequence[Record], sep: st
     return Shape(sep, names, first.end if header else first.first)
 
 
-def find_shape(lines: Sequence[str], separator: str | None, names: Sequence[str] | None) -> Shape:
-    """Raises a TimsahError, without the file's name, if there is no table."""
+def find_shape(
+    lines: Sequence[str], separator: str | None, names: Sequence[str] | None, skip: int | None
+) -> Shape:
+    """With `skip`, the table starts on that line. An error does not name the file."""
     lines = list(lines)
     for k, line in enumerate(lines):
         if hint := re.match(r'"?sep=(.)', line):
             separator = separator or hint[1]
-        elif line.strip() and not re.match(r'"?#(?![,;\t|"])', line):
+        elif k >= skip if skip is not None else line.strip() and not re.match(_COMMENT, line):
             break
         lines[k] = "\n"
     sep = separator or _separator(lines) or _NO_SEPARATOR
@@ -165,21 +190,15 @@ def find_shape(lines: Sequence[str], separator: str | None, names: Sequence[str]
     if len(rows) <= 3:  # too few for a majority, so a ragged row must not set the width
         width = next((len(r.cells) for r in rows if r.filled > 1 and len(r.cells) > width), width)
     if not separator and _is_one_column(rows, lines, sep):
-        return find_shape(lines, _NO_SEPARATOR, names)
-    position = _header_position(rows, width)
-    if position and _is_data(rows[position]):
-        above = rows[position - 1]
-        if len(above.cells) == width - 1 and all(above.cells) and above.end == rows[position].first:
-            position -= 1
-    while position and _all_numbers(rows[position]) and _all_numbers(rows[position - 1]):
-        position -= 1
+        return find_shape(lines, _NO_SEPARATOR, names, skip)
+    position = 0 if skip is not None else _first_row(rows, width)
     first = rows[position]
     below = [row for row in rows[position + 1 :] if len(row.cells) == width]
     if names is not None:
         return _named(
             names, first, [row for row in below if len(row.cells) == len(first.cells)], sep
         )
-    if _all_numbers(first):
+    if _all_numbers(first) and not _heads_an_index(first, below):
         used = [
             any(row.cells[k] for row in (first, *below) if k < len(row.cells))
             for k in range(len(first.cells))
@@ -188,6 +207,8 @@ def find_shape(lines: Sequence[str], separator: str | None, names: Sequence[str]
             sep, tuple(f"V{sum(used[: k + 1])}" * u for k, u in enumerate(used)), first.first
         )
     found = tuple(map(_clean, first.cells))
+    if skip is not None and sep == " " and found[0] == "#":  # as NumPy writes it
+        found = found[1:]
     if len(found) == width - 1 and _has_row_names(first, below, lines, sep):
         found = ("", *found)
     elif len(found) < width and not any(any(row.cells[len(found) :]) for row in below):

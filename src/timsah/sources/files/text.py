@@ -74,10 +74,21 @@ class TextFile(File):
         """The columns that no other shares a name with."""
         return [name for name, count in Counter(self.names).items() if count == 1]
 
-    def cut(self, stream: io.BufferedIOBase | io.TextIOBase, size: int) -> bytes:
+    def too_long(self) -> TimsahError:
+        """The error for a line past the limit."""
+        megabytes = limits.LINE_BYTES >> 20
+        return self.stored.problem(f"a line is longer than {megabytes} MB. Save a row to a line.")
+
+    def _siblings_cells(self, names: Collection[str]) -> Iterator[pl.DataFrame]:
+        """The first rows of the files read with this one, which share its habits."""
+        for other in self.siblings:
+            if not isinstance(other, TextFile) or other.separator != self.separator:
+                continue
+            if shared := set(names) & set(other.unique_names):
+                yield next(other.survey(shared))
+
+    def cut(self, stream: Any, size: int) -> bytes:
         """About this much of a stream, up to the end of a line."""
-        data: Any
-        rest: Any
         if isinstance(stream, io.BufferedReader) and size:
             # Finding the line's end first spares copying the block to join the two.
             start = stream.tell()
@@ -88,9 +99,7 @@ class TextFile(File):
         else:
             data = stream.read(size) + (rest := stream.readline(limits.LINE_BYTES))
         if len(rest) == limits.LINE_BYTES:
-            raise self.stored.problem(
-                f"a line is longer than {limits.LINE_BYTES >> 20} MB. Save a row to a line."
-            )
+            raise self.too_long()
         return data.encode() if isinstance(data, str) else bytes(data)
 
     def survey(self, names: Collection[str]) -> Iterator[pl.DataFrame]:
@@ -130,6 +139,9 @@ class TextFile(File):
                 # Between commas, only a quoted cell can hold one, and that would come to light.
                 if mark or (self.separator == "," and not doubtful.get(",")):
                     break
+            if mark is None and doubtful:
+                each = (self._proved_mark(table, used)[0] for table in self._siblings_cells(used))
+                mark = next(filter(None, each), None)
             if mark is None and not doubtful and self.separator == ",":
                 return "."
             if (mark := mark or numbers.usual_mark(self.separator, doubtful)) is None:
@@ -146,7 +158,7 @@ class TextFile(File):
         """Whether a column's dates put the day or the month first."""
         if self.options.dates is None and name not in self._orders:
             doubtful, proved = None, set[str]()
-            for table in self.survey([name]):
+            for table in itertools.chain(self.survey([name]), self._siblings_cells([name])):
                 proved, example = dates.order_proofs(table[name].str.strip_chars())
                 doubtful = doubtful or example
                 if proved:
@@ -177,7 +189,7 @@ class TextFile(File):
             needs_mark = _apply(marked, numbers.is_number(_CELL)).any()
             mark = self.decimal_mark([*used, cells.name]) if needs_mark else "."
             spelt = pl.coalesce(numbers.plainly(_CELL, mark), _CELL)
-            names = _apply(names, pl.when(~numbers.is_gap(_CELL)).then(spelt))
+            names = _apply(names, pl.when(~numbers.is_gap(_CELL) | (_CELL == "None")).then(spelt))
         if not names.equals(labels.levels):
             labels = labels.renamed(names, Style())
         return canonical_numbers(labels) if kind == "code" else labels

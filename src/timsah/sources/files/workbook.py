@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -74,11 +75,15 @@ class Workbook(Delimited):
             [_as_typed(a, b).alias(a.name) for a, b in zip(text, values, strict=True)]
         )
         # Numbers stored as text keep the user's decimal comma, so true numbers are given one too.
-        if self.options.decimal == "," or (
-            not self.options.decimal and numbers.proofs(table)[0][","]
-        ):
-            table = table.select(pl.all().str.replace(r"^(-?[0-9]+)\.([0-9eE+-]+)$", "${1},${2}"))
-            self._mark = ","
+        typed = table.select(numbers.is_number(pl.all()).mean() > 0.5).row(0)
+        numeric = list(itertools.compress(table.columns, typed))
+        mark = self.options.decimal or ("," if numbers.proofs(table[numeric])[0][","] else None)
+        if mark == ",":
+            commas = pl.selectors.by_name(numeric).as_expr()
+            table = table.with_columns(
+                commas.str.replace(r"^(-?[0-9]+)\.([0-9eE+-]+)$", "${1},${2}")
+            )
+            self._mark = mark
         return table.write_csv(include_header=False).encode()
 
     def opened(self) -> contextlib.AbstractContextManager[tuple[Any, Any]]:

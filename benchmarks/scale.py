@@ -1,0 +1,58 @@
+"""A billion rows, a cluster, and the first compilation: python benchmarks/scale.py"""
+
+import os
+import subprocess
+import sys
+import time
+
+from harness import FOLDER, table
+
+import timsah as tm
+
+ROWS = 5_000_000
+TIMED = """
+import sys, time, timsah as tm
+start = time.perf_counter()
+fit = tm.lm("y ~ .", [sys.argv[1]] * int(sys.argv[2]))
+fit.tidy()
+peak = next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM"))
+seconds = time.perf_counter() - start
+print(f"{fit.glance()['nobs'][0]:,} rows: {seconds:.1f} s, peak {int(peak) * 1.024e-3:.0f} MB")
+"""
+
+
+def in_a_new_process(path, copies, **environment):
+    subprocess.run(
+        [sys.executable, "-c", TIMED, path, str(copies)], env=os.environ | environment, check=True
+    )
+
+
+def on_workers(path, count):
+    from distributed import Client, LocalCluster
+
+    options = {
+        "threads_per_worker": 1,
+        "dashboard_address": None,
+        "env": {"POLARS_MAX_THREADS": "1"},
+    }
+    with (
+        LocalCluster(n_workers=count, host="127.0.0.1", **options) as cluster,
+        Client(cluster) as client,
+    ):
+        tm.lm("y ~ .", [path] * 2, client=client)
+        start = time.perf_counter()
+        tm.lm("y ~ .", [path] * 12, client=client).tidy()
+        print(
+            f"{12 * ROWS:,} rows on {count} one-core workers: {time.perf_counter() - start:.1f} s"
+        )
+
+
+if __name__ == "__main__":
+    table(ROWS, 10).write_parquet(path := FOLDER / "tall.parquet")
+    for cache in ("empty", "filled"):
+        print(f"With Numba's cache {cache}, ", end="", flush=True)
+        in_a_new_process(path, 1, NUMBA_CACHE_DIR=str(FOLDER / "cache"))
+    for copies in (20, 200):
+        in_a_new_process(path, copies)
+    for count in (1, 2):
+        on_workers(path, count)

@@ -1,0 +1,6 @@
+"""The release, and the process that first imported it."""
+
+import os
+
+__version__ = "0.1.0"
+FIRST_PROCESS = os.getpid()  # any other is a fork
