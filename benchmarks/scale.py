@@ -27,6 +27,12 @@ def in_a_new_process(path, copies, **environment):
     )
 
 
+def pin_to(core):
+    """Otherwise a lone worker would borrow the second core."""
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), {core})
+
+
 def on_workers(path, count):
     from distributed import Client, LocalCluster
 
@@ -39,6 +45,8 @@ def on_workers(path, count):
         LocalCluster(n_workers=count, host="127.0.0.1", **options) as cluster,
         Client(cluster) as client,
     ):
+        for core, worker in enumerate(client.scheduler_info()["workers"]):
+            client.run(pin_to, sorted(os.sched_getaffinity(0))[core], workers=[worker])
         tm.lm("y ~ .", [path] * 2, client=client)
         start = time.perf_counter()
         tm.lm("y ~ .", [path] * 12, client=client).tidy()

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import importlib.util
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -42,6 +44,17 @@ _READING = {
 }
 
 
+def _postpone_f2py() -> None:
+    """SciPy touches all of NumPy's submodules, and this one takes a tenth of a small run."""
+    import numpy
+
+    spec = importlib.util.find_spec("numpy.f2py")
+    if spec and spec.loader and spec.name not in sys.modules:
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        vars(numpy)["f2py"] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
 def data(command: Callable[..., None]) -> Callable[..., None]:
     """DATA and the flags that say how to read it, which reach the command as one table."""
 
@@ -53,6 +66,7 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
         table = tm.read(data, **options)
         # Importing Polars makes a waiting read carry on through Ctrl-C; this undoes that.
         signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+        _postpone_f2py()
         command(data=table, **others)
 
     flags = (

@@ -43,7 +43,8 @@ class RowVariance:
 
     def __call__(self, rows: Placed) -> Floats:
         """For a batch."""
-        variance = np.maximum(self.form.of(rows), 0.0)
+        variance = self.form.of(rows)
+        np.maximum(variance, 0.0, out=variance)
         return (
             variance if self.by_level is None else variance + self.by_level[rows.design.cells[-1]]
         )
@@ -85,7 +86,7 @@ class Band:
         variance += (self.noise / self.unit) ** 2 if self.noise else 0.0
         margin = np.sqrt(variance, out=variance)
         margin *= self.multiplier * self.unit
-        return {"lwr": fit - margin, "upr": fit + margin, "se_fit": error}
+        return {"lwr": fit - margin, "upr": np.add(fit, margin, out=margin), "se_fit": error}
 
 
 def predictions(

@@ -13,7 +13,7 @@ from timsah.sources.forked import readable_here
 from timsah.sources.lazy import LazySource
 from timsah.sources.memory import MemorySource
 from timsah.sources.source import Request, Source
-from timsah.sources.tables import library_of, mapping_source, pandas_source
+from timsah.sources.tables import arrow_source, library_of, mapping_source, pandas_source
 from timsah.writing import PathLike
 
 if TYPE_CHECKING:
@@ -82,6 +82,8 @@ def _local(data: Any) -> Source:
         return mapping_source(data)
     if "pandas" in library_of(data) and hasattr(data, "columns"):
         return pandas_source(data)
+    if "pyarrow" in library_of(data) and hasattr(data, "column_names"):
+        return arrow_source(data)
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
         return MemorySource.of(pl.DataFrame(data))
     raise TimsahError(

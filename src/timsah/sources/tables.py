@@ -1,4 +1,4 @@
-"""Columns of pandas tables and of dicts, taken without importing pandas or needing PyArrow."""
+"""Columns of pandas and Arrow tables and of dicts, taken without importing either library."""
 
 import math
 import numbers
@@ -107,7 +107,7 @@ def cells_of(name: str, values: Any) -> Cells:
     if "pandas" in libraries and hasattr(values, "dtype"):
         return _from_pandas(name, values)
     if "pyarrow" in libraries:
-        return pl.Series(values)
+        return pl.Series(pl.from_arrow(values, rechunk=False))
     return _from_objects(list(values) if _is_sequence(values) else [values])
 
 
@@ -134,6 +134,12 @@ def pandas_source(frame: Any) -> MemorySource:
     """A pandas DataFrame. Its index is ignored: rows are known by position."""
     columns = _Columns(frame.copy(deep=False), frame.columns.tolist())
     return MemorySource(columns.labels, columns, len(frame))
+
+
+def arrow_source(table: Any) -> MemorySource:
+    """A PyArrow table. Only the columns that are used are converted."""
+    columns = _Columns(table, table.column_names)
+    return MemorySource(columns.labels, columns, table.num_rows)
 
 
 def mapping_source(mapping: Mapping[Any, Any]) -> MemorySource:

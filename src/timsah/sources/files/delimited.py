@@ -22,6 +22,7 @@ from timsah.sources.files.text import Block, TextFile, block_sizes
 
 HEAD_BYTES = 1 << 16
 TITLE_LINES = 30
+COMMON_GAPS = ["NA", "N/A", "#N/A", "NULL", "?", "-"]
 ENCODINGS = [
     "ascii",
     "utf-8",
@@ -223,7 +224,12 @@ class Delimited(TextFile):
             separator=self.separator,
             schema={str(k): pl.Float64 if k in numeric else pl.String for k in range(width)},
             columns=sorted(fields.values()),
-            null_values="NA" if self.troubles else None,
+            # Among text, only NA is a gap.
+            null_values=(COMMON_GAPS if len(plain) == len(fields) else "NA")
+            if self.troubles
+            else None,
+            # Polars would take a point for a decimal mark too, but this block has none.
+            decimal_comma=bool(plain) and self._mark == "," and self.separator != ",",
         )
         empty = np.zeros(0, int)
         in_doubt = len(fields) < width or table.to_series(width - 1).has_nulls()

@@ -46,8 +46,9 @@ class TextFile(File):
     def __init__(self, stored: Stored, options: Options) -> None:
         super().__init__(stored, options)
         self._mark = options.decimal
+        self._unmarked: set[frozenset[str]] = set()
         self._orders: dict[str, str] = {}
-        # After a failure to parse plain numbers NA is allowed, and after a second any text.
+        # After a failure to parse plain numbers gaps and commas are allowed; after two, any text.
         self.troubles = 0
 
     @property
@@ -131,6 +132,8 @@ class TextFile(File):
 
     def decimal_mark(self, used: Collection[str]) -> str:
         """The file's one mark: proved by a cell, or else the one that goes with its separator."""
+        if self._mark is None and frozenset(used) in self._unmarked:
+            return "."
         if self._mark is None:
             doubtful: dict[str, str] = {}
             for table in self.survey(self.unique_names):
@@ -142,7 +145,8 @@ class TextFile(File):
             if mark is None and doubtful:
                 each = (self._proved_mark(table, used)[0] for table in self._siblings_cells(used))
                 mark = next(filter(None, each), None)
-            if mark is None and not doubtful and self.separator == ",":
+            if mark is None and not doubtful:  # no verdict on the file: other columns may need one
+                self._unmarked.add(frozenset(used))
                 return "."
             if (mark := mark or numbers.usual_mark(self.separator, doubtful)) is None:
                 cell = doubtful["." if self.separator == ";" else ","]
@@ -237,6 +241,8 @@ class TextFile(File):
         """Plain numbers are parsed as they are read, which is three times as fast."""
         if numeric and (b"." not in block.data or self.decimal_mark(numeric) == "."):
             for troubles in range(self.troubles, 2):
+                if troubles and self.separator != "," and b"," in block.data:
+                    self.decimal_mark(numeric)
                 try:
                     return self.table(block, [n for n in names if n not in numeric], numeric)
                 except pl.exceptions.PolarsError:
