@@ -125,6 +125,15 @@ def test_tol_drops_what_r_drops():
     assert np.isfinite(fit.predict(FARM)).all()
 
 
+def test_new_values_that_cannot_be_predicted():
+    fit = tm.lm("crop ~ log(rain)", FARM)
+    with pytest.raises(tm.TimsahError, match="infinite in a row where rain is 0"):
+        fit.predict({"rain": [1, 0]})
+    with pytest.raises(tm.TimsahError, match="needs numbers"):
+        fit.predict({"rain": np.array(["2024-01-31"], "datetime64[D]")})
+    assert fit.plot(xlim=(0, 100)).axes
+
+
 def test_an_unseen_level_is_an_error_or_nan():
     fit, new = tm.lm("crop ~ soil", FARM), {"soil": ["clay", "peat", None]}
     with pytest.raises(tm.TimsahError, match="soil has the level 'peat'"):

@@ -20,6 +20,7 @@ def main() -> None:
     # Importing makes many objects and little garbage; collecting it took a fifth of a small run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and fits use ours
     from timsah.cli.commands import app
 
     # Unwind on being told to stop, as on Ctrl-C, so that temporary files are removed.

@@ -41,7 +41,7 @@ class Frame:
         for column in self.columns:
             self.keep &= ~np.isnan(column)
 
-    def infinity(self, column: int, row: int) -> TimsahError:
+    def infinity(self, column: int, row: int, remedy: str | None = None) -> TimsahError:
         """The error for an infinite value in one of the columns."""
         formula = self.layout.recipe.formula
         product = list(self.layout.products)[column]
@@ -51,10 +51,11 @@ class Frame:
         text = (" - " if product == RESPONSE else ":").join(map(label, nodes))
         inputs = [(name, self.scope.batch.columns.get(name)) for name in names_in(*nodes)]
         cells = [f"{n} is {c.values[row]:g}" for n, c in inputs if isinstance(c, Numbers)]
+        rule = shorten(" & ".join(f"is.finite({node.text})" for node in nodes), 200)
+        remedy = remedy or f"or leave such rows out with subset '{rule}'"
         return TimsahError(
             f"{shorten(text)} is infinite in a row where {shorten(' and '.join(cells), 200)}. "
-            f"Correct the data, or leave such rows out with subset "
-            f"'{shorten(' & '.join(f'is.finite({node.text})' for node in nodes), 200)}'."
+            f"Correct the data, {remedy}."
         )
 
 

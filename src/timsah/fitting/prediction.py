@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timsah.arrays import Floats, Mask
+from timsah.arrays import Floats, Integers, Mask
 from timsah.design.frame import Frame
 from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Layout
 from timsah.design.ordering import shown
@@ -38,6 +38,13 @@ def _null_direction(solution: Solution) -> Doubled | None:
     mix = aliased * np.random.default_rng(0).uniform(1, 2, aliased.shape[-1]) / slack
     mix /= np.maximum(1, 2 * aliased.sum(axis=-1, keepdims=True))
     return Doubled.of(np.einsum("...j,...jk->...k", mix, directions.hi))
+
+
+def _refuse_infinities(frame: Frame, rows: Integers) -> None:
+    """An infinite predictor makes a NaN, which must not pass for a missing value."""
+    for position, column in enumerate(frame.columns):
+        if len(infinite := rows[np.isinf(column[rows])]):
+            raise frame.infinity(position, int(infinite[0]), "or make those values missing")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +88,9 @@ class Predictor:
             values += frame.offset
         if self.unseen == "error":
             self._refuse_unseen(rows)
-        frame.keep &= ~np.isnan(values)
+        if (unknown := np.isnan(values)).any():
+            _refuse_infinities(frame, np.flatnonzero(unknown & frame.keep))
+            frame.keep &= ~unknown
         beyond = np.zeros(frame.size, bool)
         if self.null is not None:
             distance = np.abs(self.placer.combine(rows, self.null, response=False))

@@ -90,7 +90,10 @@ def _require_comparable(first: Model, other: Model) -> None:
         )
     a, b = _fingerprint(first), _fingerprint(other)
     differs = np.abs(a - b) > 1e-14 * np.sqrt(np.outer(a.diagonal(), a.diagonal()))
-    if differs[0, 0] or (differs.any() and first.formula.offsets == other.formula.offsets):
+    # The sums are of the response less its offsets, so with other offsets the subsets must agree.
+    same_offsets = first.formula.offsets == other.formula.offsets
+    other_subset = first.recipe.parsed.subset != other.recipe.parsed.subset
+    if differs[0, 0] or (differs.any() and (same_offsets or other_subset)):
         raise TimsahError(
             "The models were fitted on different rows or weights, though on as many rows. "
             "Fit them on the same data, with the same subset and weights."

@@ -107,7 +107,10 @@ class Effects:
 
     def predict(self, size: int, varying: Mapping[str, Column]) -> tuple[Placed, Floats]:
         """The fit at such rows; NaN where it cannot say."""
-        return self._predictor(predictors(self.model.layout, self.batch(size, varying)))[:2]
+        frame = predictors(self.model.layout, self.batch(size, varying))
+        for column in frame.columns:  # an axis may reach log(0)
+            frame.keep &= ~np.isinf(column)
+        return self._predictor(frame)[:2]
 
     def points(self, *names: str) -> Floats:
         """The sampled responses, moved to where they would be were the other inputs typical."""

@@ -129,6 +129,8 @@ def _augment_other(model: Model, source: Source, prefix: str) -> Iterator[pl.Dat
 
     def table(batch: Batch) -> tuple[pl.DataFrame, int]:
         frame = (frames.with_response if answered else frames.predictors)(layout, batch)
+        for column in frame.columns if parsed.subset else ():  # the subset may be what avoids these
+            frame.keep &= ~np.isinf(column)
         found, inestimable = measures(frame, lenient if narrowed and whole else strict)
         if narrowed:  # only rows that the fit would take have an influence
             taken = measures(frames.observations(layout, batch), strict)[0] if whole else None

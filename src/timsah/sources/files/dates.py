@@ -41,7 +41,8 @@ def _by_pattern(cells: pl.Series, form: str) -> Floats:
     year = at["year"] + np.select([at["year"] < 69, at["year"] < 100], [2000, 1900])
     known = (at["month"] >= 1) & (at["month"] <= 12)
     month = np.where(known, (year - 1970) * 12 + at["month"] - 1, 0).astype(int).astype("M8[M]")
-    first, following = (start.astype("M8[D]").astype(int) for start in (month, month + 1))
+    starts = month, month + np.timedelta64(1, "M")
+    first, following = (start.astype("M8[D]").astype(int) for start in starts)
     day = first + at["day"] - 1
     hour = np.where(np.isnan(at["half"]), at["hour"], at["hour"] % 12 + at["half"])
     clock = [(hour, 3600), (at["minute"], 60), (at["zone"], -3600), (at["zone_minute"], -60)]
