@@ -35,6 +35,7 @@ def test_a_dask_table(client, options):
 
 def test_groups_absorbing_and_descent(client):
     same_fit(tm.lm("crop ~ rain | plot", partitioned()), tm.lm("crop ~ rain | plot", FARM))
+    same_fit(tm.lm("crop ~ rain", partitioned().persist()), tm.lm("crop ~ rain", FARM))
     assert tm.descend("crop ~ rain", partitioned(), method="sgd").converged
     assert tm.lm("crop ~ rain", partitioned()).plot().axes
 

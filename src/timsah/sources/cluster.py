@@ -70,8 +70,10 @@ class _OnDask(Source):
         """A few shards at a time, so that their results need not all fit in memory."""
         from dask import delayed
 
-        task, shards = delayed(_Sealed((function, None, request))), self._shards(request)
+        shards = self._shards(request)
         for start in range(0, len(shards), GATHERED_AT_ONCE):
+            # A new key each time: one asked for while Dask is releasing it can stall for ever.
+            task = delayed(_Sealed((function, None, request)))
             some = [
                 delayed(_listed)(task, shard) for shard in shards[start : start + GATHERED_AT_ONCE]
             ]
