@@ -1,7 +1,10 @@
 """The same passes on Dask. Workers read their own parts, and results merge as a tree."""
 
+import contextlib
 import functools
-import itertools
+import time
+import uuid
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -16,6 +19,7 @@ from timsah.sources.tables import pandas_source
 
 SHARD_BYTES = 1 << 27
 FAN_IN = 4
+RELEASE_SECONDS = 5
 GATHERED_AT_ONCE = 8
 
 
@@ -23,7 +27,13 @@ class _Sealed:
     """Keeps Dask from looking inside a task's argument."""
 
     def __init__(self, content: Any) -> None:
-        self.content = content
+        self.content, self.token = content, uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+
+Step = Callable[[Any, _Sealed], _Sealed]
 
 
 def _each_batch(task: _Sealed, shard: Any) -> Iterator[Any]:
@@ -33,16 +43,28 @@ def _each_batch(task: _Sealed, shard: Any) -> Iterator[Any]:
     return (function(part()) for part in source.parts(request))
 
 
-def _listed(task: _Sealed, shard: Any) -> _Sealed:
+def _listed(shard: Any, task: _Sealed) -> _Sealed:
     return _Sealed(list(_each_batch(task, shard)))
 
 
-def _reduced(task: _Sealed, shard: Any) -> _Sealed:
+def _reduced(shard: Any, task: _Sealed) -> _Sealed:
     return _Sealed(functools.reduce(task.content[1], _each_batch(task, shard)))
 
 
 def _merged(task: _Sealed, *results: _Sealed) -> _Sealed:
     return _Sealed(functools.reduce(task.content[1], (result.content for result in results)))
+
+
+def _await_release(client: Any, keys: list[Any]) -> None:
+    """The next pass needs the same partitions, and can stall if Dask is still releasing them."""
+    from distributed import default_client
+
+    with contextlib.suppress(ValueError):  # there is no cluster
+        client, deadline = client or default_client(), time.monotonic() + RELEASE_SECONDS
+        while time.monotonic() < deadline and client.run_on_scheduler(
+            lambda dask_scheduler: any(key in dask_scheduler.tasks for key in keys)
+        ):
+            time.sleep(0.005)
 
 
 class _OnDask(Source):
@@ -51,8 +73,9 @@ class _OnDask(Source):
     lazy = True
     client: Any = None
 
-    def _shards(self, request: Request) -> list[Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def _tasks(self, step: Step, task: _Sealed, request: Request) -> list[Any]:
+        """A delayed step for each shard."""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"client": None}
@@ -60,7 +83,9 @@ class _OnDask(Source):
     def _computed(self, tasks: list[Any]) -> list[Any]:
         import dask
 
-        return [result.content for result in dask.compute(*tasks, scheduler=self.client)]
+        results = dask.compute(*tasks, scheduler=self.client)
+        _await_release(self.client, [task.key for task in tasks])
+        return [result.content for result in results]
 
     def parts(self, request: Request) -> Iterator[Part]:
         """The batches, brought here."""
@@ -68,16 +93,10 @@ class _OnDask(Source):
 
     def map(self, function: Callable[[Batch], Result], request: Request) -> Iterator[Result]:
         """A few shards at a time, so that their results need not all fit in memory."""
-        from dask import delayed
-
-        shards = self._shards(request)
-        for start in range(0, len(shards), GATHERED_AT_ONCE):
-            # A new key each time: one asked for while Dask is releasing it can stall for ever.
-            task = delayed(_Sealed((function, None, request)))
-            some = [
-                delayed(_listed)(task, shard) for shard in shards[start : start + GATHERED_AT_ONCE]
-            ]
-            yield from itertools.chain.from_iterable(self._computed(some))
+        tasks = self._tasks(_listed, _Sealed((function, None, request)), request)
+        for start in range(0, len(tasks), GATHERED_AT_ONCE):
+            for results in self._computed(tasks[start : start + GATHERED_AT_ONCE]):
+                yield from results
 
     def reduce(
         self,
@@ -88,8 +107,8 @@ class _OnDask(Source):
         """Neighbours merge, so the order of the rows is kept."""
         from dask import delayed
 
-        task = delayed(_Sealed((function, merge, request)))
-        level = [delayed(_reduced)(task, shard) for shard in self._shards(request)]
+        task = _Sealed((function, merge, request))
+        level = self._tasks(_reduced, task, request)
         while len(level) > 1:
             level = [
                 delayed(_merged)(task, *level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)
@@ -116,8 +135,10 @@ class DaskTable(_OnDask):
         loose = [c for c in labels if frame[c].dtype == "category" and not frame[c].cat.known]
         return frame.astype(dict.fromkeys(loose, object)) if loose else frame
 
-    def _shards(self, request: Request) -> list[Any]:
-        return list(self._projected({*request.kinds, *request.carried}).to_delayed())
+    def _tasks(self, step: Step, task: _Sealed, request: Request) -> list[Any]:
+        frame = self._projected({*request.kinds, *request.carried})
+        steps = frame.map_partitions(step, task, meta=(None, object), enforce_metadata=False)
+        return list(steps.to_delayed())
 
     def kinds(self, names: Collection[str], labels: Collection[str]) -> dict[str, Kind]:
         """From the types, or for a column of objects from its first value."""
@@ -163,5 +184,7 @@ class DaskFiles(_OnDask):
         """As the files allow."""
         return DaskFiles(self.files.spelling(wanted), self.client)
 
-    def _shards(self, request: Request) -> list[Any]:
-        return [_Sealed(shard) for shard in self.files.shards(SHARD_BYTES)]
+    def _tasks(self, step: Step, task: _Sealed, request: Request) -> list[Any]:
+        from dask import delayed
+
+        return [delayed(step)(_Sealed(shard), task) for shard in self.files.shards(SHARD_BYTES)]
