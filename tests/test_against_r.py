@@ -18,5 +18,5 @@ def test_a_model_is_the_one_that_r_fits(case):
     close(fit.glance()["aic"], [case["aic"]])
     assert str(fit.summary()).split("\n\n", 1)[1] == case["summary"]
     if case["interval"]:
-        close(fit.interval(NEW, "prediction")[:, :3], case["interval"], 1e-8)
+        close(fit.interval(NEW, "prediction", weights=1)[:, :3], case["interval"], 1e-8)
         close(fit.predict(NEW), [row[0] for row in case["interval"]], 1e-8)

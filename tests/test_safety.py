@@ -157,3 +157,58 @@ def test_stopping_leaves_no_temporary_file(stop, tmp_path):
         assert run.wait(30) != 0
         assert b"Traceback" not in run.stderr.read()
     assert not list(tmp_path.iterdir())
+
+
+@posix
+def test_nothing_hangs_in_a_fork(tmp_path):
+    script = """
+import multiprocessing, sys, polars as pl, timsah as tm
+table = pl.read_csv(sys.argv[1], null_values="NA")
+fit = tm.lm("crop ~ rain + soil", sys.argv[1])
+def work(_):
+    fit.report(sys.argv[2])
+    return str(fit.summary()), tm.lm_by("crop ~ rain", table, "soil").tidy().rows()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map(work, [0]) == [work(0)])
+"""
+    assert python(script, REFERENCE / "farm.csv", tmp_path / "r.html") == "True\n"
+
+
+@pytest.mark.parametrize("trouble", ["damaged", "disabled"])
+def test_the_compile_cache_costs_only_time(trouble, tmp_path):
+    script = """
+import numpy as np, timsah as tm
+x = np.arange(1e6)
+print(round(tm.lm("y ~ x", {"x": x, "y": 2 * x + x % 7 * 1e3}).coef["x"]))
+"""
+    settings = {
+        "NUMBA_CACHE_DIR": str(tmp_path),
+        "NUMBA_DISABLE_JIT": str(int(trouble != "damaged")),
+    }
+    if trouble == "damaged":
+        python(script, **settings)
+        assert [os.truncate(path, 50) for path in tmp_path.rglob("*.nb?")]
+    assert python(script, **settings) == "2\n"
+
+
+def test_extensions_at_once_lose_no_rows(tmp_path):
+    tm.lm("agirlik ~ uzunluk", ALLIGATORS).save(model := tmp_path / "m.json")
+    with ThreadPoolExecutor(3) as pool:
+        runs = list(pool.map(lambda _: timsah("extend", model, ALLIGATORS), range(3)))
+    assert [run.returncode for run in runs] == [0] * 3
+    assert tm.load(model).glance()["nobs"][0] == 60
+    assert list(tmp_path.iterdir()) == [model]
+
+
+def test_reports_on_threads_agree_and_hold_no_absolute_path(tmp_path):
+    fit, pages = tm.lm("agirlik ~ uzunluk", ALLIGATORS), [tmp_path / f"{k}.html" for k in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(fit.report, pages))
+    assert len({page.read_text("utf-8").count("<text") for page in pages}) == 1
+    assert str(ROOT) not in pages[0].read_text("utf-8")
+
+
+def test_reading_changes_no_global_setting():
+    script = "import csv, sys, timsah as tm; a = csv.field_size_limit(); "
+    script += "tm.read(sys.argv[1]).collect(); print(a == csv.field_size_limit())"
+    assert python(script, ALLIGATORS) == "True\n"

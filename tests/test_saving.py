@@ -53,7 +53,7 @@ def test_what_a_loaded_fit_can_do(tmp_path):
     [
         (lambda text: text[:-40], "damaged"),
         (lambda text: text.replace('"nobs": 120', '"nobs": 119'), "damaged.*checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer.*Upgrade"),
         (lambda text: json.dumps([1]), "not a saved model"),
     ],
 )
@@ -104,3 +104,10 @@ def test_extending_keeps_the_first_basis_and_a_declared_order():
 def test_robust_errors_are_not_extended():
     with pytest.raises(tm.TimsahError, match="residual"):
         tm.lm("crop ~ rain", FARM, vcov="HC1").extend(FARM)
+
+
+def test_version_1_keeps_its_own_meaning_of_as_numeric():
+    """It gave amounts such as 5% their positions, and its coefficients rest on those."""
+    loaded = tm.load(REFERENCE / "version-1/4.json")
+    new = {"share": ["5%", "10%", "20%"], "size": ["1", "2", "4"]}
+    close(loaded.predict(new), np.array([[1, 3, 1], [1, 1, 2], [1, 2, 4]]) @ values(loaded))

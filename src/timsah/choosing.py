@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from timsah.calls import public
 from timsah.errors import TimsahError, require_count
 from timsah.fit import Fit, with_errors_of
 from timsah.inference.anova import nested
@@ -19,6 +20,7 @@ def _estimates(fits: Sequence[Fit], function: str) -> list[Estimates]:
     return [fit._estimates for fit in fits]
 
 
+@public
 def anova(*fits: Fit) -> Printout:
     """F tests between nested models of the same rows, given from the smallest or the largest."""
     each = _estimates(fits, "anova")
@@ -27,6 +29,7 @@ def anova(*fits: Fit) -> Printout:
     return nested_printout(each, nested([estimates.model for estimates in each]))
 
 
+@public
 def step(
     fit: Fit,
     scope: str | None = None,
@@ -44,6 +47,7 @@ def step(
     return with_errors_of(estimates, stepwise(estimates.model, scope, lower, direction, criterion))
 
 
+@public
 def compare(*fits: Fit, names: Sequence[str] | None = None, digits: int = 3) -> Comparison:
     """Models side by side, with errors, stars, N and R-squared."""
     each = _estimates(fits, "compare")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import polars as pl
 
 from timsah.arrays import Floats
+from timsah.calls import public
 from timsah.descent.loop import Run, Settings, complain, run
 from timsah.design.recipe import Question
 from timsah.errors import TimsahError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from timsah.present.figures.canvas import Look
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Descent:
     """A run of gradient descent. `descend` makes one."""
@@ -67,7 +69,7 @@ class Descent:
     def predict(self, new: Any, *, unseen: Unseen = "error") -> Floats:
         """A prediction for each row of `new`, from the coefficients where it stopped."""
         predictor = Predictor.of(self._run.model, unseen, self._run.coefs[-1])
-        return predicted(predictor, open_source(new))
+        return predicted(predictor, open_source(new))["fit"].to_numpy(writable=True)
 
     def plot(self, *, surface: bool = False, **look: "Unpack[Look]") -> "Figure":
         """Each step's line over the data, beside its place on the cost's curve or contours.
@@ -98,6 +100,7 @@ class Descent:
         return notebook_html(descent_blocks(self._run))
 
 
+@public
 def descend(
     formula: str,
     data: Any,
@@ -127,6 +130,7 @@ def descend(
     return Descent(done)
 
 
+@public
 def plot_descents(
     *descents: Descent,
     labels: Sequence[str] | None = None,

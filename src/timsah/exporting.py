@@ -6,7 +6,6 @@ from typing import BinaryIO
 
 import polars as pl
 
-from timsah.sources.lazy import deferred, first_line
 from timsah.writing import PathLike, format_of, replacing
 
 # A spreadsheet would run a cell that starts like this, unless it is only a signed number.
@@ -41,20 +40,15 @@ def write_csv(tables: Iterable[pl.DataFrame], file: BinaryIO, separator: str = "
 
 
 def _write_parquet(tables: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    first, failures = next(tables), list[BaseException]()
+    """With PyArrow, a table at a time. Polars' own sink cannot be interrupted."""
+    import pyarrow.parquet
 
-    def batches() -> Iterator[pl.DataFrame]:
-        try:
-            yield from (table.cast(first.schema) for table in itertools.chain([first], tables))
-        except Exception as error:  # Polars would wrap it in one of its own
-            failures.append(error)
-
-    try:
-        deferred(batches, first.schema).sink_parquet(file)
-    except pl.exceptions.PolarsError as error:
-        raise OSError(first_line(error)) from None
-    if failures:
-        raise failures[0]
+    first = next(tables)
+    text = [name for name, dtype in first.schema.items() if not dtype.is_numeric()]
+    options = {"compression": "zstd", "compression_level": 1, "use_dictionary": text}
+    with pyarrow.parquet.ParquetWriter(file, first.to_arrow().schema, **options) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table.cast(first.schema).to_arrow())
 
 
 def export(tables: Iterator[pl.DataFrame], path: PathLike, inputs: Iterable[PathLike]) -> None:

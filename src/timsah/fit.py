@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 import polars as pl
 
 from timsah.arrays import Floats
+from timsah.calls import public
 from timsah.descent.cost import cost_at
 from timsah.design.recipe import Question
 from timsah.errors import TimsahError, require_choice, require_fraction, warn
@@ -52,6 +53,7 @@ class Changes(TypedDict, total=False):
     tol: float | None
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """A fitted linear model. `lm` makes one."""
@@ -109,7 +111,9 @@ class Fit:
 
     def predict(self, new: Any, *, unseen: Unseen = "error") -> Floats:
         """A prediction for each row of `new`. `unseen="nan"` allows levels the fit never saw."""
-        return intervals.predicted(Predictor.of(self._model, unseen), open_source(new))
+        return intervals.predicted(Predictor.of(self._model, unseen), open_source(new))[
+            "fit"
+        ].to_numpy(writable=True)
 
     def interval(
         self,
@@ -117,12 +121,16 @@ class Fit:
         kind: Literal["confidence", "prediction"] = "confidence",
         level: float = 0.95,
         *,
+        weights: str | float | None = None,
         unseen: Unseen = "error",
     ) -> pl.DataFrame:
-        """`fit lwr upr se_fit` for each row of `new`: for its mean, or for a new observation."""
-        band = intervals.Band.of(self._estimates, kind, level)
-        predictor = Predictor.of(self._model, unseen)
-        return pl.concat([*intervals.predictions(predictor, open_source(new), band)])
+        """`fit lwr upr se_fit` for each row of `new`: for its mean, or for a new observation.
+
+        A new observation's weight is the fit's own expression, unless `weights` gives another.
+        """
+        source = open_source(new)
+        band = intervals.Band.of(self._estimates, kind, level, weights, source)
+        return intervals.predicted(Predictor.of(self._model, unseen), source, band)
 
     @overload
     def augment(self, data: pl.DataFrame | None = None, *, prefix: str = "") -> pl.DataFrame: ...
@@ -186,7 +194,7 @@ class Fit:
         return hypotheses.estimate(self._estimates, combinations, level)
 
     def diagnose(self) -> Printout:
-        """Tests for uneven spread, correlated neighbours, missed curvature and an outlier."""
+        """Tests for uneven spread, correlated neighbours, curvature, and rows that stand out."""
         return analysis.diagnosis_printout(self._estimates, diagnostics.diagnose(self._model))
 
     def cost(self, coef: Mapping[str, float] | None = None) -> float:
@@ -293,6 +301,7 @@ def _updated(estimates: Estimates, change: str | None, options: Changes) -> Fit:
     return _fit(refitted(model, question, tol), vcov, cluster)
 
 
+@public
 def load(path: PathLike) -> Fit:
     """Read a fit that `Fit.save` wrote. It has everything but its rows."""
     from timsah import storage
@@ -300,6 +309,7 @@ def load(path: PathLike) -> Fit:
     return Fit(storage.load(path))
 
 
+@public
 def lm(
     formula: str,
     data: Any,

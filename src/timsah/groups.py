@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from timsah.arrays import Floats
+from timsah.calls import public
 from timsah.design.recipe import Question
 from timsah.errors import TimsahError
 from timsah.fit import Unseen, tolerance
@@ -21,6 +22,7 @@ from timsah.present.printout import Printout
 from timsah.sources.opening import open_source
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupFits:
     """A linear model for each group of rows. `lm_by` makes one."""
@@ -47,7 +49,9 @@ class GroupFits:
 
     def predict(self, new: Any, *, unseen: Unseen = "error") -> Floats:
         """A prediction for each row of `new`, from the model of that row's group."""
-        return predicted(Predictor.of(self._model, unseen), open_source(new))
+        return predicted(Predictor.of(self._model, unseen), open_source(new))["fit"].to_numpy(
+            writable=True
+        )
 
     def __repr__(self) -> str:
         return str(self.summary(10))
@@ -56,6 +60,7 @@ class GroupFits:
         return self.summary(10)._repr_html_()
 
 
+@public
 def lm_by(
     formula: str,
     data: Any,

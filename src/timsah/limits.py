@@ -6,5 +6,6 @@ TERMS = 5_000
 COLUMNS = 5_000
 DEGREE = 50
 LINE_BYTES = 16 << 20
+CELL_BYTES = 1 << 20  # of a quoted cell that spans lines
 # Entries in a dense table by level or by group; each takes 16 bytes.
 CELLS = 100_000_000

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from timsah.arrays import Floats
 from timsah.design.layout import Layout, lay_out
 from timsah.design.recipe import Question, bind
-from timsah.errors import TimsahError
+from timsah.errors import TimsahError, require_count
 from timsah.fit import Fit, tolerance
 from timsah.fitting.model import Model, refined
 from timsah.fitting.refitting import extended
@@ -72,6 +72,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         X, y = validate_data(
             self, X, y, reset=reset, multi_output=True, y_numeric=True, ensure_all_finite=False
         )
+        X = X.view(np.uint8) if X.dtype == bool else X  # one column each, as in scikit-learn
+        if reset:  # shares that add up to 1 do so only to their own type's precision
+            self._rounding = 8 * float(np.finfo(X.dtype).eps) if X.dtype in ("f2", "f4") else 0.0
         features = list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(X.shape[1]))))
         features = [f"x{j}_" if name in ("", ".") else name for j, name in enumerate(features)]
         mark = ""  # keeps our own names apart from the features'
@@ -88,7 +91,9 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 f"sample_weight has shape {weights.shape}. Give one for each of {len(y)} rows."
             )
         columns[f"w{mark}"], self._flat = weights, y.ndim == 1
-        return MemorySource(columns, columns.__getitem__, len(y)), features, targets, f"w{mark}"
+        source = MemorySource(columns, columns.__getitem__, len(y))
+        source.steady = True  # it is not read after this call
+        return source, features, targets, f"w{mark}"
 
     def _keep(self, models: list[Model]) -> Self:
         self.fits_ = [Fit(Estimates(replace(model, source=None))) for model in models]
@@ -113,11 +118,12 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
         if not summary.nobs:
             raise TimsahError("Every sample weight is zero. At least one must be positive.")
-        models = []
+        models, tol = [], self._rounding if self.tol is None else tolerance(self.tol)
         for k, target in enumerate(targets):
             chosen = np.array([0, 1 + (k and len(features) + k), *range(2, 2 + len(features))])
             sums = Sums(summary.sums.exponents[chosen], summary.sums.between(chosen, chosen), {})
-            own = layout_of(target, features), replace(summary, sums=sums), tolerance(self.tol)
+            part = replace(summary, sums=sums)
+            own = layout_of(target, features), part, tol
             models.append(refined(Model.solved(*own, source=source)))
         return self._keep(models)
 
@@ -149,4 +155,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def summary(self, target: int = 0) -> Printout:
         """R's summary for a target, without the residuals, since no rows are kept."""
         check_is_fitted(self)
+        require_count("target", target, 0)
+        if target >= len(self.fits_):
+            raise TimsahError(f"target counts from 0, and there are {len(self.fits_)}.")
         return self.fits_[target].summary()

@@ -10,25 +10,34 @@ from typing import Any, get_args
 
 import numpy as np
 
+from timsah.design import numeric
 from timsah.design.coding import code
+from timsah.design.evaluate import Scope
 from timsah.design.frame import observations
 from timsah.design.layout import Layout, Tables, lay_out
 from timsah.design.levels import Levels
-from timsah.design.recipe import Question, Recipe, parse
+from timsah.design.ordering import in_order
+from timsah.design.recipe import Parsed, Question, Recipe, parse
 from timsah.errors import TimsahError
 from timsah.fitting.model import Model
 from timsah.fitting.solution import Refinement
 from timsah.fitting.summary import Summary, require_levels
+from timsah.formula.syntax import Call
 from timsah.inference.covariance import Estimates, Robust
 from timsah.inference.robust import check_choice
 from timsah.numerics.doubled import Doubled
 from timsah.numerics.sums import CellSums, Sums
-from timsah.sources.columns import Kind, Style, strings
+from timsah.sources.columns import Kind, Labels, Style, strings
+from timsah.sources.files.options import Options
 from timsah.sources.lazy import first_line
+from timsah.sources.reading import Reading
 from timsah.sources.source import Batch
+from timsah.sources.text.dates import offsets_in
+from timsah.sources.text.notation import Notation
 from timsah.writing import PathLike, as_path, replacing
 
-FORMAT, VERSION = "timsah-fit", 1
+FORMAT, VERSION = "timsah-fit", 2
+_NOTATION = ("decimal", "grouped", "sign", "order", "first_year", "zone", "missing")
 _COUNTS = ("rows", "missing", "kept", "nobs")
 
 
@@ -55,6 +64,15 @@ def _sums(sums: Sums) -> dict[str, Any]:
     return {"exponents": sums.exponents.tolist(), "overall": _doubled(overall), "tables": tables}
 
 
+def _reading(reading: Reading) -> dict[str, Any]:
+    notations = {
+        name: {key: getattr(reading.notations[name], key) for key in _NOTATION}
+        for name in reading.kinds
+        if name in reading.notations
+    }
+    return {"separator": reading.separator, "options": reading.options, "notations": notations}
+
+
 def _content(estimates: Estimates) -> dict[str, Any]:
     model, robust = estimates.model, estimates.robust
     summary, recipe, second = model.summary, model.recipe, model.refinement
@@ -72,6 +90,7 @@ def _content(estimates: Estimates) -> dict[str, Any]:
         "columns": [
             [name, recipe.kinds[name]] for name in recipe.parsed.columns if name in recipe.kinds
         ],
+        "reading": _reading(recipe.reading),
         "learnt": {
             key: list(found)
             if any(isinstance(v, str) for v in found)
@@ -182,6 +201,38 @@ def _read_style(saved: dict[str, Any]) -> Style:
     return style
 
 
+def _tuples(saved: dict[str, Any]) -> dict[str, Any]:
+    return {k: tuple(map(str, v)) if isinstance(v, list) else v for k, v in saved.items()}
+
+
+def _read_reading(saved: dict[str, Any], kinds: dict[str, Kind], parsed: Parsed) -> Reading:
+    options = _tuples(saved["options"])
+    Options(**options)  # checks them
+    notations = {name: Notation(**_tuples(each)) for name, each in saved["notations"].items()}
+    for each in notations.values():
+        Options(decimal=each.decimal, dates=each.order, first_year=each.first_year)
+        if each.zone is not None:
+            offsets_in(each.zone, np.zeros(1))
+    return Reading(kinds, notations, parsed.uses.both, saved["separator"], options)
+
+
+def _learnt_as_in_version_2(recipe: Recipe) -> Recipe:
+    """Version 1 kept only the levels under `as.numeric`, and decided their meaning on each use."""
+    learnt = dict(recipe.learnt)
+    scope = Scope(Batch.empty(recipe.kinds), learnt)
+    for call in (part for node in recipe.parsed.nodes for part in node.walk()):
+        if isinstance(call, Call) and call.function in ("as.numeric", "as.double", "as.integer"):
+            [argument] = call.children
+            if isinstance(value := scope.value(argument), Labels):
+                levels = learnt[f"levels of {argument.text}"]
+                numbers = np.isfinite(strings(levels).cast(float, strict=False).to_numpy()).sum()
+                undeclared = value.style == Style() and in_order(levels, Style()) == list(levels)
+                is_text = undeclared and 2 * numbers > len(levels)
+                meaning = (numeric.AMOUNTS, ".", "") if is_text else (numeric.CODES, *levels)
+                learnt[f"{numeric.STATISTIC} of {argument.text}"] = meaning
+    return dataclasses.replace(recipe, learnt=learnt)
+
+
 def _read_layout(saved: dict[str, Any]) -> Layout:
     question = Question(
         saved["formula"], saved["weights"], saved["subset"], required=tuple(saved["required"])
@@ -194,7 +245,12 @@ def _read_layout(saved: dict[str, Any]) -> Layout:
         )
         for key, found in saved["learnt"].items()
     }
-    layout = lay_out(Recipe(parse(question, tuple(kinds)), kinds, learnt))
+    parsed = parse(question, tuple(kinds))
+    if "reading" in saved:
+        recipe = Recipe(parsed, _read_reading(saved["reading"], kinds, parsed), learnt)
+    else:
+        recipe = _learnt_as_in_version_2(Recipe(parsed, Reading(kinds), learnt))
+    layout = lay_out(recipe)
     _check(json.loads(json.dumps(list(layout.products))) == saved["products"])
     observations(layout, Batch.empty(kinds))  # every expression must evaluate
     return layout
@@ -257,7 +313,9 @@ def load(path: PathLike) -> Estimates:
             f"{path}: its format version, {version}, is newer than this timsah's. Upgrade timsah."
         )
     try:
-        if version != VERSION or document["sha256"] != _checksum(document["model"]):
+        if version not in range(1, VERSION + 1) or document["sha256"] != _checksum(
+            document["model"]
+        ):
             raise ValueError("it does not match its checksum or version")
         with np.errstate(all="ignore"):
             return _read(document["model"])

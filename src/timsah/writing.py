@@ -36,6 +36,29 @@ def refuse_to_overwrite(path: PathLike, inputs: Iterable[PathLike]) -> None:
         )
 
 
+def _unwritable(path: PathLike, error: OSError) -> TimsahError:
+    return TimsahError(
+        f"{str(path)!r} could not be written: {error.strerror or error}. "
+        "Check the folder, its permissions and its free space."
+    )
+
+
+@contextlib.contextmanager
+def one_at_a_time(path: PathLike) -> Iterator[None]:
+    """Wait for any other process that is reading this file in order to replace it."""
+    import filelock
+
+    target = as_path(path).resolve()
+    lock = filelock.SoftFileLock(target.with_name(f".{target.name[:100]}.lock"))
+    with contextlib.ExitStack() as stack:
+        try:
+            if target.is_file():
+                stack.enter_context(lock)
+        except OSError as error:
+            raise _unwritable(path, error) from None
+        yield
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryIO]:
     """A file that takes the path's place once it is complete."""
@@ -56,10 +79,7 @@ def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Binar
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        raise TimsahError(
-            f"{str(path)!r} could not be written: {error.strerror or error}. "
-            "Check the folder, its permissions and its free space."
-        ) from None
+        raise _unwritable(path, error) from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

@@ -74,3 +74,24 @@ def test_a_worker_that_dies_changes_nothing(client, tmp_path):
     fit = tm.lm("crop ~ rain * soil", table.map_partitions(die_once, meta=table._meta))
     assert mark.exists()
     same_fit(fit, tm.lm("crop ~ rain * soil", FARM))
+
+
+def test_a_fit_of_files_outlives_its_client(client):
+    with Client(client.scheduler.address, set_as_default=False) as second:
+        fit = tm.lm("crop ~ rain", REFERENCE / "farm.csv", client=second)
+    close(fit.residuals(), tm.lm("crop ~ rain", FARM).residuals())
+
+
+def test_a_pass_computes_its_input_once(client, tmp_path):
+    table = FARM["crop", "rain"].to_pandas()
+
+    def read(k):
+        with open(tmp_path / "log", "a") as log:
+            log.write(".")
+        return table[6 * k : 6 * k + 6]
+
+    frame = dd.from_map(read, range(20), meta=table[:0])
+    fit = tm.lm("crop ~ rain", frame.assign(rain=frame.rain - frame.rain.mean()))
+    (tmp_path / "log").unlink()
+    close(fit.residuals(), tm.lm("crop ~ rain", FARM).residuals(), atol=1e-9)
+    assert (tmp_path / "log").stat().st_size <= 40

@@ -13,7 +13,7 @@ from support import FARM, close, same_fit, values
 
 import timsah as tm
 from timsah.sources.files import text as text_files
-from timsah.sources.files.fields import all_have, line_fields
+from timsah.sources.files.fields import Fields
 
 ROWS = [(1.5, 4870.25, "şu"), (2.25, 3930.5, "öğe"), (3.0, 6460.0, "şu"), (4.75, 3330.75, "öğe")]
 ROWS += [(5.5, 14380.5, "şu"), (6.125, 4700.0, "öğe")]
@@ -367,7 +367,7 @@ def test_columns_are_carried_in_their_own_types(saved):
 @given(st.lists(st.lists(st.sampled_from(["", "1", '"a,\n"', "x" * 70]), min_size=1), min_size=1))
 def test_fields_are_counted_outside_quotes(rows):
     block = "".join(",".join(row) + "\n" for row in rows).encode()
-    assert line_fields(block, ",")[1].tolist() == list(map(len, rows))
+    assert Fields(block, ",").records()[2].tolist() == list(map(len, rows))
     width = len(rows[0])
-    assert all_have(block, ",", width, len(rows)) == all(len(row) == width for row in rows)
-    assert all_have(block.replace(b",", b"") + b"\n" * 70, ",", 1, len(rows) + 70)
+    assert Fields(block, ",").all_have(width) == all(len(row) == width for row in rows)
+    assert Fields(block.replace(b",", b"") + b"\n" * 70, ",").all_have(1)

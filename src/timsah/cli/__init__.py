@@ -24,13 +24,15 @@ def main() -> None:
     from timsah.cli.commands import app
 
     # Unwind on being told to stop, as on Ctrl-C, so that temporary files are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stop in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP")):
+        if stop and signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     warnings.showwarning = _show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(prog_name="timsah")
+            app(prog_name="timsah", windows_expand_args=False)  # %% and ~ are the formula's
         finally:
             sys.stdout.flush()
     except TimsahError as error:

@@ -41,6 +41,10 @@ _READING = {
     "names": ("A,B,C", "Names for the columns."),
     "skip": ("N", "How many lines stand above the table."),
     "dates": ("dmy|mdy", "Whether the day or the month comes first."),
+    "first_year": ("N", "The earliest year that two digits stand for."),
+    "rows": ("N", "How many rows the table has, above any notes."),
+    "missing": ("MARK", "A mark for a gap, in place of NA; may repeat."),
+    "quote": ("none", "Take quotes as plain text."),
 }
 
 
@@ -63,14 +67,20 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
         options = {name: others.pop(name) for name in _READING}
         if options["names"] is not None:
             options["names"] = [name.strip() for name in options["names"].split(",")]
-        table = tm.read(data, **options)
+        table = tm.read(data, **options | {"missing": options["missing"] or None})
         # Importing Polars makes a waiting read carry on through Ctrl-C; this undoes that.
         signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
         _postpone_f2py()
         command(data=table, **others)
 
     flags = (
-        click.option(f"--{name}", metavar=m, type=int if m == "N" else str, help=text)
+        click.option(
+            f"--{name.replace('_', '-')}",
+            metavar=m,
+            type=int if m == "N" else str,
+            multiple=m == "MARK",
+            help=text,
+        )
         for name, (m, text) in _READING.items()
     )
     return _together(click.argument("data", nargs=-1, required=True), *flags)(reading)

@@ -2,13 +2,9 @@
 
 import json
 import math
-import sys
 from typing import Any
 
 import timsah as tm
-
-# As R does, use plain quotes where the terminal has no others.
-_PLAIN_SIGNS = str.maketrans("\u2018\u2019", "''")
 
 
 def show(*results: object) -> None:
@@ -16,8 +12,7 @@ def show(*results: object) -> None:
     text = "\n\n".join(str(result).removesuffix("\n") for result in results) + "\n" * str(
         results[-1]
     ).endswith("\n")
-    unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-    print(text if unicode else text.translate(_PLAIN_SIGNS))
+    print(text)
 
 
 def _finite(value: Any) -> Any:

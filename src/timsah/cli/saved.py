@@ -14,6 +14,7 @@ from timsah.errors import listing
 @click.argument("model")
 @click.option("--interval", type=click.Choice(["confidence", "prediction"]), help="Add bounds.")
 @click.option("--level", type=float, default=0.95, help="Their confidence level; 0.95 if left out.")
+@click.option("--weights", metavar="EXPR", help="New rows' weights, if not as in the fit.")
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column over; may repeat.")
 @click.option(
     "--unseen", type=click.Choice(["error", "nan"]), default="error", help="For a new level."
@@ -26,6 +27,7 @@ def predict(
     data: "tm.Table",
     interval: str | None,
     level: float,
+    weights: str | None,
     keep: tuple[str, ...],
     unseen: str,
     output: str | None,
@@ -44,13 +46,13 @@ def predict(
     from timsah.sources.opening import open_source
 
     estimates = storage.load(model)
-    band = Band.of(estimates, interval, level) if interval else None
-    if clashes := {"fit", *(("lwr", "upr", "se_fit") if band else ())} & set(keep):
+    if clashes := {"fit", *(("lwr", "upr", "se_fit") if interval else ())} & set(keep):
         raise tm.TimsahError(
             f"The output has its own {listing(clashes)}. Rename the column to keep."
         )
     with flags.connected(scheduler) as client:
         source, predictor = open_source(data, client), Predictor.of(estimates.model, unseen)
+        band = Band.of(estimates, interval, level, weights, source) if interval else None
         tables = predictions(predictor, source, band, list(dict.fromkeys(keep)))
         if output:
             exporting.export(tables, output, [model, *source.paths])
@@ -74,14 +76,15 @@ def extend(
       timsah extend model.json today.csv
     """
     from timsah.sources.opening import open_source
-    from timsah.writing import refuse_to_overwrite
+    from timsah.writing import one_at_a_time, refuse_to_overwrite
 
-    old = tm.load(model)
-    with flags.connected(scheduler) as client:
-        source = open_source(data, client)
-        refuse_to_overwrite(save or model, source.paths)
-        fit = old.extend(source)
-    # Saving comes last, so that a run that failed can be repeated without counting rows twice.
-    show_fit(fit, as_json, None)
-    sys.stdout.flush()
-    fit.save(save or model)
+    with one_at_a_time(save or model):
+        old = tm.load(model)
+        with flags.connected(scheduler) as client:
+            source = open_source(data, client)
+            refuse_to_overwrite(save or model, source.paths)
+            fit = old.extend(source)
+        # Saving comes last, so that a run that failed can be repeated without counting rows twice.
+        show_fit(fit, as_json, None)
+        sys.stdout.flush()
+        fit.save(save or model)

@@ -12,8 +12,8 @@ from timsah.design import values
 from timsah.design.learners import Learner, Learnt
 from timsah.design.operators import OPERATORS
 from timsah.design.values import BadArgumentError, Basis, Constants, Value
-from timsah.design.vocabulary import CONSTANTS, FUNCTIONS
-from timsah.errors import TimsahError, listing, shorten, suggest
+from timsah.design.vocabulary import CONSTANTS, FUNCTIONS, require_function
+from timsah.errors import TimsahError, listing, shorten
 from timsah.formula.syntax import Call, Chain, Literal, Name, Node
 from timsah.sources.columns import Column, Labels, Numbers
 from timsah.sources.source import Batch
@@ -103,6 +103,8 @@ class Scope:
             if isinstance(node.value, str):
                 return values.string(node.value)
             return values.number(node.value)
+        if isinstance(node, Call):
+            require_function(node.function)
         operands = [self.value(child) for child in node.children]
         with blaming(node), np.errstate(all="ignore", invalid="call", call=self._noting(node)):
             if isinstance(node, Call):
@@ -119,13 +121,6 @@ class Scope:
         return lambda _kind, _flag: self.undefined.add(node.text)
 
     def _call(self, call: Call, operands: list[Value]) -> Value:
-        if call.function not in FUNCTIONS:
-            known = [name for name in FUNCTIONS if name[0].isalpha()]
-            raise TimsahError(
-                f"{shorten(call.function)}() is not a function that formulas know. "
-                f"{suggest(call.function, known, 'functions')} Or compute it as a column first."
-            )
-
         def learn(statistic: str, operand: Value, learner: Callable[[], Learner]) -> Learnt:
             argument = next(n for n, v in zip(call.children, operands, strict=True) if v is operand)
             key = f"{statistic} of {argument.text}"

@@ -11,7 +11,7 @@ from timsah.arrays import Floats
 from timsah.cells import number_cells
 from timsah.design import contrasts, learners, values
 from timsah.design.learners import Learn
-from timsah.design.ordering import JOINT, in_order, shown
+from timsah.design.ordering import JOINT, in_order
 from timsah.design.values import BadArgumentError, Constants, Value
 from timsah.errors import listing
 from timsah.sources.columns import (
@@ -23,7 +23,6 @@ from timsah.sources.columns import (
     strings,
     united,
 )
-from timsah.sources.convert import parse_text
 
 
 def _labels(x: Value | None) -> Labels:
@@ -51,7 +50,7 @@ def factor(
     learn: Learn,
 ) -> Labels:
     """Values as levels; any that `levels` does not list, or that `exclude` does, are missing."""
-    found = _labels(x)
+    found = replace(_labels(x), confirmed=True)
     if levels is not None or labels is not None or exclude is not None:
         listed = (
             learners.levels(found, learn, x) if levels is None else values.words(levels, "levels")
@@ -219,20 +218,6 @@ def recased(upper: bool, x: Value) -> Labels:
     found = as_text(x)
     text = found.levels.str
     return found.renamed(text.to_uppercase() if upper else text.to_lowercase(), Style())
-
-
-def as_numeric(x: Value, *, learn: Learn) -> Value:
-    """Numbers as they are, text that spells numbers as those, and other levels by position."""
-    if not isinstance(x, Labels):
-        return Numbers(x.values) if isinstance(x, Numbers) else x
-    listed = strings(learners.levels(x, learn))
-    if x.style == Style() and 2 * np.isfinite(parse_text(listed, "number")).sum() > len(listed):
-        return Numbers(x.lookup(parse_text(x.levels, "number"), np.nan))
-    places = positions(x.levels, listed)
-    if len(unseen := np.intersect1d(np.flatnonzero(places < 0), x.codes)):
-        level = shown(x.levels[int(unseen[0])], x.style)
-        raise BadArgumentError(f"the fit never saw the level {level!r}, so it has no number")
-    return Numbers(x.lookup(places + 1.0, np.nan))
 
 
 def ifelse(test: Value, yes: Value, no: Value) -> Value:

@@ -14,8 +14,13 @@ from timsah.errors import TimsahError, shorten
 from timsah.formula.syntax import Node, label, names_in
 from timsah.sources.columns import Column, Labels, Numbers, is_missing
 from timsah.sources.source import Batch
+from timsah.sources.text.numbers import WITH_UNIT
 
 _ONE = np.ones(1)
+
+
+class NotNumbersError(TimsahError):
+    """Text, where the model needs numbers."""
 
 
 @dataclass(eq=False)
@@ -59,19 +64,27 @@ class Frame:
         )
 
 
-def _numbers(scope: Scope, node: Node, role: str) -> Floats:
+def numbers_of(scope: Scope, node: Node, role: str) -> Floats:
+    """An expression that must be a number in each row. `role` names it in an error."""
     value = scope.variable(node)
     if isinstance(value, Basis) and len(value.columns) == 1:
         return value.columns[0]
     if isinstance(value, Numbers):
         return value.values
+    start = f"{role} {shorten(label(node))!r}"
     found = "several columns" if isinstance(value, Basis) else "text or a factor"
     if isinstance(value, Labels) and len(value.levels):
         words = value.levels.filter(value.levels.cast(float, strict=False).is_null())
-        found = f"text such as {shorten((words if len(words) else value.levels)[0])!r}"
-    raise TimsahError(
-        f"{role} {shorten(label(node))!r} must be numbers, but holds {found}. Choose a numeric "
-        'column, correct the stray text, or compare it with a level, as in I(g == "a").'
+        example = shorten((words if len(words) else value.levels)[0])
+        found = f"text such as {example!r}"
+        if len(words) and words.str.contains(WITH_UNIT).all():
+            raise NotNumbersError(
+                f"{start} holds numbers with a unit, such as {example!r}. Remove the unit from "
+                f"the cells, or for a currency or % write as.numeric({shorten(node.text)})."
+            )
+    raise NotNumbersError(
+        f"{start} must be numbers, but holds {found}. Choose a numeric column, correct the stray "
+        'text, or compare it with a level, as in I(g == "a").'
     )
 
 
@@ -103,23 +116,26 @@ def predictors(layout: Layout, batch: Batch) -> Frame:
     """What prediction needs. The response's column is left at 1."""
     recipe = layout.recipe
     frame = Frame(layout, Scope(batch, recipe.learnt), np.ones(batch.size, bool))
-    variables = {text: recipe.formula.variables[text] for text in recipe.shapes}
-    nodes = variables | recipe.parsed.groupings
-    values = {text: frame.scope.variable(node) for text, node in nodes.items()}
+    groupings = recipe.parsed.groupings
+    values = {
+        text: frame.scope.variable(recipe.formula.variables[text])
+        for text, shape in recipe.shapes.items()
+        if shape or text not in groupings
+    }
     ones = np.ndarray((batch.size,), np.float64, _ONE, strides=(0,))
     frame.columns = [
         ones if product in (ONES, RESPONSE) else _product(product, values, layout)
         for product in layout.products
     ]
     for name in layout.factors:
-        labels = values[name]
+        labels = frame.scope.variable(groupings[name]) if name in groupings else values[name]
         assert isinstance(labels, Labels)
         if labels.codes.min(initial=0) < 0:
             frame.keep &= labels.codes >= 0
             labels = Labels(np.maximum(labels.codes, 0), labels.levels, labels.style)
         frame.factors[name] = labels
     for node in recipe.formula.offsets:
-        offset = _numbers(frame.scope, node, "The offset")
+        offset = numbers_of(frame.scope, node, "The offset")
         frame.offset = _keeping_infinities(np.add, offset, frame.offset)
     return frame
 
@@ -127,7 +143,7 @@ def predictors(layout: Layout, batch: Batch) -> Frame:
 def with_response(layout: Layout, batch: Batch) -> Frame:
     """What comparing predictions with the truth needs."""
     frame, formula = predictors(layout, batch), layout.recipe.formula
-    response = _numbers(frame.scope, formula.response, "The response")
+    response = numbers_of(frame.scope, formula.response, "The response")
     if formula.offsets:
         response = _keeping_infinities(np.subtract, response, frame.offset)
     frame.columns[layout.products[RESPONSE]] = response
@@ -146,7 +162,7 @@ def _apply_subset(frame: Frame, node: Node) -> None:
 
 
 def _apply_weights(frame: Frame, node: Node) -> None:
-    weights = _numbers(frame.scope, node, "The weights")
+    weights = numbers_of(frame.scope, node, "The weights")
     if not 0 <= weights.min(initial=0) <= weights.max(initial=0) < np.inf:
         frame.keep &= ~np.isnan(weights)
         if ((weights < 0) | (weights == np.inf)).any():

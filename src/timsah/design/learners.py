@@ -95,17 +95,19 @@ def moments(x: Value, learn: Learn) -> Moments:
     return Moments(*learn("moments", x, _moments))
 
 
-def _listed(column: Column) -> tuple[pl.Series, Style]:
+def listed(column: Column) -> tuple[pl.Series, Style]:
+    """A batch's levels."""
     labels = as_labels(column)
     return labels.levels, labels.style
 
 
-def _both_listed(a: tuple[pl.Series, Style], b: tuple[pl.Series, Style]) -> tuple[pl.Series, Style]:
+def both_listed(a: tuple[pl.Series, Style], b: tuple[pl.Series, Style]) -> tuple[pl.Series, Style]:
+    """The levels of two batches, up to one past the limit."""
     return united(a[0], b[0])[0].head(MOST_LEVELS + 1), a[1]
 
 
 def _levels() -> Learner:
-    found, style = yield Fold(_listed, _both_listed)
+    found, style = yield Fold(listed, both_listed)
     if len(found) > MOST_LEVELS:
         raise BadArgumentError(f"it has more than {MOST_LEVELS:,} levels. Convert it in the table")
     return tuple(in_order(found.to_list(), style))

@@ -7,7 +7,7 @@ from typing import Any
 from timsah.design.evaluate import NotLearntError, Scope, blaming, can_learn
 from timsah.design.learners import Fold, Learnt
 from timsah.formula.syntax import Call, Node, names_in
-from timsah.sources.columns import Kind
+from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Request, Source
 
 
@@ -37,14 +37,14 @@ def _merge(left: list[Any], right: list[Any], folds: list[Fold]) -> list[Any]:
 
 
 def learn(
-    nodes: Sequence[Node], source: Source, kinds: Mapping[str, Kind], known: Mapping[str, Learnt]
+    nodes: Sequence[Node], source: Source, reading: Reading, known: Mapping[str, Learnt]
 ) -> dict[str, Learnt]:
     """Everything that the expressions learn. As in R, it comes from all rows, before `subset`."""
     learnt = dict(known)
     calls = [part for node in nodes for part in node.walk() if isinstance(part, Call)]
     if not any(map(can_learn, calls)):
         return learnt
-    scope = Scope(Batch.empty(kinds), learnt)
+    scope = Scope(Batch.empty(reading.kinds), learnt)
     while lessons := _ready(calls, scope):
         running = {lesson: lesson.learner() for lesson in lessons}
         folds = {lesson: next(learner) for lesson, learner in running.items()}
@@ -54,7 +54,7 @@ def learn(
             results = source.reduce(
                 functools.partial(_observe, learnt=dict(learnt), tasks=tasks),
                 functools.partial(_merge, folds=list(folds.values())),
-                Request({name: kinds[name] for name in needed if name in kinds}, derived=4),
+                Request(reading.only(needed), derived=4),
             )
             for lesson, result in zip(list(folds), results, strict=True):
                 try:

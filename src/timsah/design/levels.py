@@ -2,13 +2,20 @@
 
 import functools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from timsah.arrays import Integers
 from timsah.design import ordering
-from timsah.sources.columns import Style, physical_codes, positions
+from timsah.sources.columns import Style, positions
+
+_WORTH_A_TABLE = 1000
+
+
+def _slots(names: pl.Series, size: int) -> Integers:
+    return np.asarray(names.hash().to_numpy() >> np.uint64(65 - size.bit_length()), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,15 +28,35 @@ class Levels:
     def __len__(self) -> int:
         return len(self.names)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Levels, (self.names, self.style)  # another machine's Polars may hash differently
+
     @functools.cached_property
-    def _index(self) -> pl.Enum:
-        return pl.Enum(self.names)
+    def _table(self) -> Integers:
+        """A hash table of the codes, with open addressing. -1 is an empty slot."""
+        table = np.full(4 << len(self).bit_length(), -1, np.int32)
+        codes, slots = np.arange(len(self), dtype=np.int32), _slots(self.names, len(table))
+        while len(codes):
+            free = table.take(slots) < 0
+            table[slots[free]] = codes[free]
+            lost = table.take(slots) != codes
+            codes, slots = codes[lost], (slots[lost] + 1) % len(table)
+        return table
 
     def find(self, names: pl.Series) -> Integers:
-        """The code of each name; -1 for one that is not a level."""
-        if len(self) < 1000:
+        """The code of each name; -1 for one that is not a level. The cost ignores the levels."""
+        if len(self) < _WORTH_A_TABLE:
             return positions(names, self.names)
-        return physical_codes(names.cast(self._index, strict=False))
+        found = np.full(len(names), -1, np.int32)
+        rows, slots = np.arange(len(names)), _slots(names, len(self._table))
+        while len(rows):
+            codes = self._table.take(slots)
+            taken = codes >= 0
+            rows, slots, codes = rows[taken], slots[taken], codes[taken]
+            same = (self.names.gather(codes) == names.gather(rows)).to_numpy()
+            found[rows[same]] = codes[same]
+            rows, slots = rows[~same], (slots[~same] + 1) % len(self._table)
+        return found
 
     def order(self, codes: Integers) -> Integers:
         """These codes, in R's order of their levels."""

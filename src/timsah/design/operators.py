@@ -16,7 +16,6 @@ from timsah.errors import shorten
 from timsah.sources.columns import (
     SECONDS_PER_DAY,
     Column,
-    Kind,
     Labels,
     Numbers,
     as_labels,
@@ -25,7 +24,7 @@ from timsah.sources.columns import (
     strings,
     united,
 )
-from timsah.sources.convert import parse_text
+from timsah.sources.text import parsing
 
 _TIMES = ("date", "datetime")
 
@@ -55,11 +54,11 @@ def power(base: Floats, exponent: Floats | float) -> Floats:
 def _shift(function: Callable[..., Any], left: Value, right: Value) -> Value:
     """A date plus or minus a number is a date."""
     result = elementwise(function, left, right)
-    times = [v.kind for v in (left, right) if isinstance(v, Numbers) and v.kind in _TIMES]
-    if len(set(times)) > 1:
+    times = [v for v in (left, right) if isinstance(v, Numbers) and v.kind in _TIMES]
+    if len({time.kind for time in times}) > 1:
         raise BadArgumentError("it mixes dates with times. Wrap the time in as.Date()")
     if len(times) == 1 and isinstance(result, Numbers):
-        return Numbers(result.values, times[0])
+        return Numbers(result.values, times[0].kind, times[0].utc_offset)
     return result
 
 
@@ -70,23 +69,35 @@ def logical(truth: Any, unknown: Any = False) -> Numbers:
     return Numbers(np.asarray(truth, np.float64), "logical")
 
 
-def as_time(column: Column, kind: Kind) -> Floats:
-    """Days or seconds since 1970, from dates, times or their ISO text."""
-    if isinstance(column, Labels):
-        parsed = parse_text(column.levels, kind)
-        if len(bad := np.flatnonzero(np.isnan(parsed))):
-            level = shorten(column.levels[int(bad[0])])
-            raise BadArgumentError(f'{level!r} is not a date. Write dates as "2024-01-31"')
-        return column.lookup(parsed, np.nan)
-    if column.kind == kind or column.kind not in _TIMES:
-        return column.values
-    return column.values / SECONDS_PER_DAY if kind == "date" else column.values * SECONDS_PER_DAY
+def as_times(column: Column) -> Numbers:
+    """Seconds since 1970, from dates, times or their text."""
+    if isinstance(column, Numbers):
+        days = column.kind == "date"
+        return Numbers(column.values * SECONDS_PER_DAY, "datetime") if days else column
+    parsed = parsing.leniently(column.levels, "datetime")
+    if len(bad := np.intersect1d(np.flatnonzero(np.isnan(parsed.values)), column.codes)):
+        level = shorten(column.levels[int(bad[0])])
+        raise BadArgumentError(f'{level!r} is not a date. Write dates as "2024-01-31"')
+    offset = None if parsed.utc_offset is None else column.lookup(parsed.utc_offset, np.nan)
+    return Numbers(column.lookup(parsed.values, np.nan), "datetime", offset)
+
+
+def _on_one_clock(left: Column, right: Column) -> tuple[Floats, Floats]:
+    """A date, or a time written with no zone, is meant in the zone of what it is compared with."""
+    a, b = as_times(left), as_times(right)
+    for given, times in ((left, a), (right, b)):
+        kind = given.kind if isinstance(given, Numbers) else "datetime"
+        if kind == "date" or (
+            kind == "datetime" and times.utc_offset is None and not times.values.ndim
+        ):
+            return a.clock, b.clock
+    return a.values, b.values
 
 
 def _comparable(left: Column, right: Column, ranked: bool) -> tuple[Any, Any]:
     times = [side.kind for side in (left, right) if isinstance(side, Numbers)]
     if "date" in times or "datetime" in times:
-        return as_time(left, "datetime"), as_time(right, "datetime")
+        return _on_one_clock(left, right)
     if isinstance(left, Numbers) and isinstance(right, Numbers):
         return left.values, right.values
     if ranked and times:
@@ -130,9 +141,11 @@ def _member(left: Value, right: Value) -> Value:
         return logical(column.lookup(positions(column.levels, choices), -1) >= 0)
     found = values.items(right, "the right of %in%")
     texts = strings([item for item in found if isinstance(item, str)])
-    known = [*parse_text(texts, column.kind), *(i for i in found if not isinstance(i, str))]
+    parsed = parsing.leniently(texts, column.kind)
+    known = [*parsed.values, *(item for item in found if not isinstance(item, str))]
+    own = column.clock if len(texts) and parsed.utc_offset is None else column.values
     wants_missing = any(item != item for item in found)
-    return logical(np.isin(column.values, known) | (np.isnan(column.values) & wants_missing))
+    return logical(np.isin(own, known) | (np.isnan(column.values) & wants_missing))
 
 
 def sequence(start: float, stop: float, step: float) -> Constants:

@@ -2,19 +2,20 @@
 
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from timsah.design.evaluate import Scope
 from timsah.design.learners import Learnt
 from timsah.design.learning import learn
 from timsah.design.values import Basis
-from timsah.design.vocabulary import CONSTANTS, LABEL_ALL, LABEL_FIRST
+from timsah.design.vocabulary import CONSTANTS, LABEL_ALL, LABEL_FIRST, require_function
 from timsah.errors import TimsahError, shorten, suggest
 from timsah.formula import syntax
 from timsah.formula.parser import parse_expression
 from timsah.formula.syntax import Call, Chain, Name, Node
 from timsah.formula.terms import Formula, parse_formula
 from timsah.sources.columns import Kind, Labels
+from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Request, Source
 
 
@@ -61,9 +62,36 @@ class Parsed:
         return [*self.formula.predictors, *self.formula.offsets, *self.groupings.values()]
 
     @functools.cached_property
-    def uses(self) -> tuple[list[str], set[str]]:
-        """The names mentioned, and those among them that serve only as labels."""
-        return syntax.names_in(*self.nodes), only_labels(self.nodes)
+    def uses(self) -> "Uses":
+        """What fitting does with each column."""
+        return Uses.of(self.nodes)
+
+
+@dataclass(frozen=True, eq=False)
+class Uses:
+    """The names that some expressions mention."""
+
+    names: list[str]
+    labels: frozenset[str]  # those whose every mention makes a factor of them
+    both: frozenset[str]  # those that serve as labels and as values
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node]) -> "Uses":
+        """Of these expressions."""
+        as_labels: set[str] = set()
+        as_values: set[str] = set()
+
+        def visit(node: Node, is_label: bool) -> None:
+            if isinstance(node, Name):
+                (as_labels if is_label else as_values).add(node.name)
+            function = node.function if isinstance(node, Call) else ""
+            for k, child in enumerate(node.children):
+                visit(child, function in LABEL_ALL or (function in LABEL_FIRST and k == 0))
+
+        for node in nodes:
+            visit(node, False)
+        both = frozenset(as_labels & as_values)
+        return cls(syntax.names_in(*nodes), frozenset(as_labels - as_values), both)
 
 
 def grouping(node: Node) -> Node:
@@ -72,27 +100,16 @@ def grouping(node: Node) -> Node:
     def parts(part: Node) -> list[Node]:
         if isinstance(part, Chain) and set(part.operators) <= {":", "^"}:
             return [leaf for child in part.children for leaf in parts(child)]
+        if (
+            isinstance(part, Call)
+            and part.function == "("
+            and len(inner := parts(part.children[0])) > 1
+        ):
+            return inner
         return [part]
 
     arguments = [(None, part) for part in parts(node)]
     return syntax.call("interaction" if len(arguments) > 1 else "factor", arguments)
-
-
-def only_labels(nodes: Iterable[Node]) -> set[str]:
-    """The columns whose every mention makes a factor of them."""
-    as_labels: set[str] = set()
-    as_values: set[str] = set()
-
-    def visit(node: Node, is_label: bool) -> None:
-        if isinstance(node, Name):
-            (as_labels if is_label else as_values).add(node.name)
-        function = node.function if isinstance(node, Call) else ""
-        for k, child in enumerate(node.children):
-            visit(child, function in LABEL_ALL or (function in LABEL_FIRST and k == 0))
-
-    for node in nodes:
-        visit(node, False)
-    return as_labels - as_values
 
 
 def option(text: str | None, what: str, columns: Collection[str]) -> Node | None:
@@ -136,8 +153,13 @@ class Recipe:
     """All that turns a batch into a design, but for the factors' levels."""
 
     parsed: Parsed
-    kinds: Mapping[str, Kind]
+    reading: Reading
     learnt: Mapping[str, Learnt]
+
+    @property
+    def kinds(self) -> Mapping[str, Kind]:
+        """Of the columns that it reads."""
+        return self.reading.kinds
 
     @property
     def formula(self) -> Formula:
@@ -161,8 +183,8 @@ class Recipe:
 
     def request(self, nodes: Sequence[Node], derived: int = 0) -> Request:
         """What to read in order to evaluate these expressions."""
-        kinds = {name: self.kinds[name] for name in syntax.names_in(*nodes) if name in self.kinds}
-        return Request(kinds, derived=derived + 2 * sum(not isinstance(n, Name) for n in nodes))
+        derived += 2 * sum(not isinstance(node, Name) for node in nodes)
+        return Request(self.reading.only(syntax.names_in(*nodes)), derived)
 
 
 LOGICAL = ("FALSE", "TRUE")
@@ -190,24 +212,54 @@ def columns_among(names: Iterable[str], nodes: Iterable[Node], source: Source) -
     return [n for n in names if n not in CONSTANTS or n in alone or n in source.names]
 
 
+def like_the_fit(source: Source, request: Request) -> tuple[Source, Request]:
+    """New rows, and how to read from them what a request read from the fit's."""
+    source = having(source.recalling(request.reading), request.kinds, "The new data")
+    return source, replace(request, reading=source.survey_like(request.reading))
+
+
+def require_meaning(nodes: Iterable[Node]) -> None:
+    """Name an unknown function before anything is said about its arguments."""
+    for node in nodes:
+        for part in reversed(list(node.walk())):
+            if isinstance(part, Call):
+                require_function(part.function)
+
+
+def _refuse_random_effects(formula: Formula) -> None:
+    for node in formula.variables.values():
+        if isinstance(node, Chain) and node.operators[0] in ("|", "||"):
+            group = shorten(node.children[-1].text)
+            raise TimsahError(
+                f"({shorten(node.text)}) is a random effect, and timsah fits no mixed models. For "
+                f"an intercept for each {group}, end the formula with '| {group}'. For a logical "
+                f"'or', write I({shorten(node.text)})."
+            )
+
+
+@functools.lru_cache(maxsize=64)
+def _checked(parsed: Parsed) -> Parsed:
+    _refuse_random_effects(parsed.formula)
+    require_meaning(parsed.nodes)
+    return parsed
+
+
 @functools.lru_cache(maxsize=64)
 def _unlearnt(parsed: Parsed, kinds: tuple[tuple[str, Kind], ...]) -> Recipe:
-    return Recipe(parsed, dict(kinds), {})
+    return Recipe(parsed, Reading(dict(kinds), labelled=parsed.uses.both), {})
 
 
 def bind(
     question: Question, source: Source, known: Mapping[str, Learnt] | None = None
 ) -> tuple[Recipe, Source]:
     """Find the question's columns in the source, and learn what its functions need."""
-    parsed = parse(question, source.names)
-    names, labels = parsed.uses
-    names = columns_among(names, parsed.nodes, source)
-    if (
-        spelt := having(source, [n for n in names if n not in parsed.formula.implied])
-    ) is not source:
+    parsed = _checked(parse(question, source.names))
+    names = columns_among(parsed.uses.names, parsed.nodes, source)
+    spelt = having(source, [name for name in names if name not in parsed.formula.implied])
+    if spelt is not source:
         return bind(question, spelt, known)
-    kinds = source.kinds(names, labels)
-    learnt = learn(parsed.nodes, source, kinds, known or {})
-    if not learnt:  # the same object as last time, with all that it has worked out
-        return _unlearnt(parsed, tuple(kinds.items())), source
-    return Recipe(parsed, kinds, learnt), source
+    reading = replace(source.survey(names, parsed.uses.labels), labelled=parsed.uses.both)
+    learnt = learn(parsed.nodes, source, reading, known or {})
+    if not learnt and not reading.notations:  # the same object as last time, with all it worked out
+        return _unlearnt(parsed, tuple(reading.kinds.items())), source
+    return Recipe(parsed, reading, learnt), source

@@ -13,12 +13,14 @@ import numpy as np
 
 from timsah.design import contrasts, factors, operators, values
 from timsah.design.learners import Learn, Moments, moments
+from timsah.design.numeric import as_numeric
 from timsah.design.operators import elementwise
 from timsah.design.polynomials import poly
 from timsah.design.quantiles import quantiles
 from timsah.design.splines import bs, ns
 from timsah.design.values import BadArgumentError, Constants, Value
-from timsah.sources.columns import Kind, Numbers, is_missing
+from timsah.errors import TimsahError, shorten, suggest
+from timsah.sources.columns import SECONDS_PER_DAY, Kind, Numbers, is_missing
 
 Function = Callable[..., Value]
 
@@ -136,14 +138,19 @@ def _time(kind: Kind) -> Function:
             raise BadArgumentError('times are in UTC. Write an offset: "2024-01-31 09:00+03:00"')
         if origin is not None and values.word(origin, "origin") != "1970-01-01":
             raise BadArgumentError('the origin is always "1970-01-01"')
-        counted = operators.as_time(values.column(x), kind)
-        return Numbers(np.floor(counted) if kind == "date" else counted, kind)
+        column = values.column(x)
+        if isinstance(column, Numbers) and column.kind not in ("date", "datetime"):
+            return Numbers(np.floor(column.values) if kind == "date" else column.values, kind)
+        times = operators.as_times(column)
+        if kind == "date":  # the day on the column's own clocks
+            return Numbers(np.floor(times.clock / SECONDS_PER_DAY), kind)
+        return times
 
     return apply
 
 
 def _as_integer(x: Value, *, learn: Learn) -> Value:
-    return elementwise(np.trunc, factors.as_numeric(x, learn=learn))
+    return elementwise(np.trunc, as_numeric(x, learn=learn))
 
 
 def _same(x: Value) -> Value:
@@ -205,8 +212,8 @@ FUNCTIONS: dict[str, Function] = {
     "interaction": factors.interaction,
     "C": factors.with_contrasts,
     **{f"contr.{name}": functools.partial(factors.contrast, name) for name in contrasts.NAMES},
-    "as.numeric": factors.as_numeric,
-    "as.double": factors.as_numeric,
+    "as.numeric": as_numeric,
+    "as.double": as_numeric,
     "as.integer": _as_integer,
     "as.logical": lambda x: operators.negate(operators.negate(x)),
     "as.character": factors.as_text,
@@ -231,3 +238,21 @@ CONSTANTS: dict[str, Value] = {
     "F": values.number(False),
     **{s + name: Constants((s + name,)) for name in contrasts.NAMES for s in ("", "contr.")},
 }
+
+# Functions that people bring from R or fixest, and that no spelling correction may stand in for.
+_ELSEWHERE = frozenset("lag lead diff l f d i s te lo sq rank cumsum min_rank dlog".split())
+
+
+def require_function(name: str) -> None:
+    """Refuse a function that formulas do not have."""
+    if name in FUNCTIONS:
+        return
+    known = [function for function in FUNCTIONS if function[0].isalpha()]
+    advice = (
+        "Compute"
+        if name.lower() in _ELSEWHERE
+        else f"{suggest(name, known, 'functions')} Or compute"
+    )
+    raise TimsahError(
+        f"{shorten(name)}() is not a function that formulas know. {advice} it as a column first."
+    )

@@ -13,11 +13,11 @@ from timsah.design.levels import Levels
 from timsah.design.recipe import Recipe
 from timsah.design.values import Basis
 from timsah.errors import TimsahError, listing, shorten, warn
+from timsah.fitting.accidents import bare_text
 from timsah.fitting.solution import Solution
 from timsah.fitting.summary import Summary
-from timsah.formula.syntax import Name, label
+from timsah.formula.syntax import label
 from timsah.sources.columns import Numbers, is_missing
-from timsah.sources.convert import parse_text
 from timsah.sources.source import Batch, Source
 
 R_TOLERANCE = 1e-7
@@ -59,16 +59,12 @@ def _about_text(column: str, levels: Levels) -> None:
             f"Column {column!r} has levels that differ only in letter case or in typing: "
             f"{listing(alike)}. As in R, they stay separate. tolower() merges letter cases."
         )
-    if len(names) > 3 or (len(names) > 2 and any("." in name for name in names)):
-        numeric = np.isfinite(parse_text(levels.names, "number"))
-        if numeric.mean() > 0.6 or numeric.sum() > 10:
-            strays = (
-                f", with {listing(levels.names.filter(~numeric), 3)}" if not numeric.all() else ""
-            )
-            warn(
-                f"Column {column!r} holds numbers as text{strays}, so each of its {len(names)} "
-                "values gets a coefficient. Write as.numeric() for a slope, or factor() to confirm."
-            )
+    several = len(names) > 3 - any("." in name for name in names)
+    if several and not levels.names.cast(float, strict=False).has_nulls():
+        warn(
+            f"Column {column!r} holds numbers as text, so each of its {len(names)} values "
+            "gets a coefficient. Write as.numeric() for a slope, or factor() to confirm."
+        )
 
 
 def _near_dependent(coding: Coding, solution: Solution) -> list[str]:
@@ -93,8 +89,7 @@ def give(layout: Layout, summary: Summary, coding: Coding, solution: Solution) -
             "which are left out as missing."
         )
     for factor, levels in summary.levels.items():
-        node = formula.variables.get(factor)
-        if isinstance(node, Name) and not levels.style.declared and len(levels) < 10_000:
+        if node := bare_text(layout, factor, levels.style):
             _about_text(node.name, levels)
     if near := _near_dependent(coding, solution):
         warn(

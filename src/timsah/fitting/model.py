@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from timsah.design.coding import Coding, code
-from timsah.design.frame import observations
+from timsah.design.frame import NotNumbersError, observations
 from timsah.design.layout import Layout, Tables, lay_out
 from timsah.design.learners import Learnt
 from timsah.design.recipe import Question, Recipe, bind
@@ -16,11 +16,11 @@ from timsah.errors import TimsahError
 from timsah.fitting import cautions
 from timsah.fitting.placing import Placer
 from timsah.fitting.solution import Refinement, Solution, solve
-from timsah.fitting.summary import Summary, summarise
+from timsah.fitting.summary import Summary, refuse_accidents, summarise
 from timsah.formula.terms import Formula
 from timsah.numerics.doubled import Doubled
 from timsah.numerics.sums import Sums
-from timsah.sources.source import Batch, Source, data_changed
+from timsah.sources.source import Batch, Request, Source, data_changed
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +117,13 @@ def _add(left: tuple[int, Sums], right: tuple[int, Sums]) -> tuple[int, Sums]:
     return left[0] + right[0], left[1].merge(right[1])
 
 
-def second_pass(model: Model, basis: Doubled, source: Source, expected: Summary) -> Sums:
+def second_pass(
+    model: Model, basis: Doubled, source: Source, request: Request, expected: Summary
+) -> Sums:
     """Sum the rows again, with some combinations of their columns as further columns."""
     count = basis.hi.shape[-2]
     weights = [model.placer.weights(basis[..., k, :]) for k in range(count)]
-    request = replace(model.layout.request, derived=model.layout.request.derived + count)
+    request = replace(request, derived=request.derived + count)
     each = functools.partial(_sum_residuals, model.placer, weights, model.layout.tables(count))
     kept, sums = source.reduce(each, _add, request)
     before = expected.sums.rescaled(model.placer.exponents).overall.hi.diagonal()
@@ -139,20 +141,32 @@ def refined(model: Model) -> Model:
         return model
     columns = np.flatnonzero(risky.reshape(-1, risky.shape[-1]).any(axis=0))
     basis = model.solution.elimination.combinations[..., columns, :]
-    refinement = Refinement(columns, basis, second_pass(model, basis, model.source, model.summary))
+    sums = second_pass(model, basis, model.source, model.layout.request, model.summary)
+    refinement = Refinement(columns, basis, sums)
     solution = solve(model.layout, model.summary, model.coding, model.tol, refinement)
     return replace(model, refinement=refinement, solution=solution)
+
+
+def _fitted(
+    question: Question, tol: float, known: Mapping[str, Learnt] | None, source: Source
+) -> Model:
+    recipe, source = bind(question, source, known)
+    layout = lay_out(recipe)
+    try:
+        summary = summarise(layout, source)
+    except NotNumbersError as error:
+        raise TimsahError(f"{source.title}: " * bool(source.paths) + str(error)) from None
+    if not summary.nobs:
+        raise cautions.no_rows(layout, summary, source)
+    summary = summary.settled(layout)
+    refuse_accidents(layout, summary, source.title)
+    return refined(Model.solved(layout, summary, tol, source=source))
 
 
 def fit_model(
     question: Question, source: Source, tol: float = 0.0, known: Mapping[str, Learnt] | None = None
 ) -> Model:
     """Learn, summarise and solve."""
-    recipe, source = bind(question, source, known)
-    layout = lay_out(recipe)
-    summary = summarise(layout, source)
-    if not summary.nobs:
-        raise cautions.no_rows(layout, summary, source)
-    model = refined(Model.solved(layout, summary.settled(layout), tol, source=source))
-    cautions.give(layout, model.summary, model.coding, model.solution)
+    model = source.attempt(functools.partial(_fitted, question, tol, known))
+    cautions.give(model.layout, model.summary, model.coding, model.solution)
     return model

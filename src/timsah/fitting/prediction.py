@@ -1,6 +1,6 @@
 """Predictions for new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,14 @@ from timsah.arrays import Floats, Integers, Mask
 from timsah.design.frame import Frame
 from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Layout
 from timsah.design.ordering import shown
-from timsah.design.recipe import having
+from timsah.design.recipe import like_the_fit
 from timsah.errors import TimsahError, require_choice, shorten, suggest, warn
 from timsah.fitting.model import Model
 from timsah.fitting.placing import Placed, Placer
 from timsah.fitting.solution import Solution, levels_by_group
 from timsah.formula.syntax import Node
 from timsah.numerics.doubled import Doubled
-from timsah.sources.source import Request, Source
+from timsah.sources.source import Request, Result, Source
 
 
 def _null_direction(solution: Solution) -> Doubled | None:
@@ -122,7 +122,7 @@ def new_rows(layout: Layout, source: Source, more: Sequence[Node] = ()) -> tuple
     request = layout.recipe.request(
         [*layout.recipe.parsed.inputs, *more], layout.request.derived + 2
     )
-    return having(source, request.kinds, "The new data"), request
+    return like_the_fit(source, request)
 
 
 def warn_inestimable(count: int) -> None:
@@ -132,3 +132,12 @@ def warn_inestimable(count: int) -> None:
             f"The prediction is NaN in {count:,} of the rows. The fit has aliased columns, and its "
             "data had no rows like these to tell their effects apart."
         )
+
+
+def warning_of_inestimable(batches: Iterable[tuple[Result, int]]) -> Iterator[Result]:
+    """Each batch's result, and at the end one warning for all the rows that they count."""
+    total = 0
+    for result, inestimable in batches:
+        total += inestimable
+        yield result
+    warn_inestimable(total)

@@ -14,6 +14,7 @@ from timsah.fitting.model import Model
 from timsah.fitting.placing import Placed, Placer
 from timsah.numerics.doubled import Doubled
 from timsah.numerics.sums import Sums
+from timsah.sources.fingerprint import Fingerprint
 from timsah.sources.source import Batch, Request, data_changed
 
 Result = TypeVar("Result")
@@ -64,21 +65,35 @@ class Residuals:
 
 
 @dataclass(frozen=True, eq=False)
+class Witness:
+    """What a later pass saw: the rows read and kept, their sum of squares, and their order."""
+
+    totals: Floats
+    order: Fingerprint | None
+
+    def merge(self, later: "Witness") -> "Witness":
+        """Of both."""
+        order = self.order and later.order and self.order.merge(later.order)
+        return Witness(self.totals + later.totals, order)
+
+
+@dataclass(frozen=True, eq=False)
 class Scorer:
     """Finds the residuals of a batch."""
 
     placer: Placer
     weights: Doubled
     is_exact: bool
+    notes_order: bool
 
     @classmethod
     def of(cls, model: Model) -> "Scorer":
         """For a model."""
         weights = model.placer.weights(model.solution.residual_weights)
-        return cls(model.placer, weights, bool(model.solution.is_exact))
+        return cls(model.placer, weights, bool(model.solution.is_exact), bool(model.summary.order))
 
-    def __call__(self, batch: Batch) -> tuple[Residuals, Floats]:
-        """The residuals, and as evidence the rows read and kept, and their sum of squares."""
+    def __call__(self, batch: Batch) -> tuple[Residuals, Witness]:
+        """The residuals, and the evidence that these are the fitted rows."""
         placed = self.placer.place(observations(self.placer.layout, batch))
         frame = placed.frame
         scaled = self.placer.combine(placed, self.weights, response=True)
@@ -88,32 +103,34 @@ class Scorer:
             used = np.where(frame.keep, scaled, 0.0)
             scaled = np.where(frame.keep, scaled, np.nan)
         weighted = used if frame.weights is None else used * frame.weights
-        evidence = np.array([frame.size, kept, np.einsum("i,i", used, weighted)])
+        order = Fingerprint.of(frame.columns[RESPONSE_COLUMN]) if self.notes_order else None
+        evidence = Witness(np.array([frame.size, kept, np.einsum("i,i", used, weighted)]), order)
         if self.is_exact:
             scaled = scaled * (0.0 if frame.weights is None else frame.weights == 0) + 0.0
         return Residuals(placed, scaled, int(self.placer.exponents[RESPONSE_COLUMN])), evidence
 
 
-def _confirm(model: Model, evidence: Floats) -> None:
-    solution = model.solution
+def _confirm(model: Model, witness: Witness) -> None:
+    solution, evidence = model.solution, witness.totals
     reach = np.abs(solution.residual_weights.hi) @ solution.elimination.lengths
     slack = 1e-9 * solution.scaled_rss + (1e-13 * reach) ** 2
     same_rows = tuple(evidence[:2]) == (model.summary.rows, model.summary.kept)
+    same_rows &= witness.order == model.summary.order
     if not (same_rows and abs(evidence[2] - solution.scaled_rss) <= slack):
         raise data_changed()
 
 
 def _visit(
     scorer: Scorer, function: Callable[[Residuals], Result], batch: Batch
-) -> tuple[Result, Floats]:
+) -> tuple[Result, Witness]:
     residuals, evidence = scorer(batch)
     return function(residuals), evidence
 
 
 def _merge(
-    merge: Callable[[Result, Result], Result], a: tuple[Result, Floats], b: tuple[Result, Floats]
-) -> tuple[Result, Floats]:
-    return merge(a[0], b[0]), a[1] + b[1]
+    merge: Callable[[Result, Result], Result], a: tuple[Result, Witness], b: tuple[Result, Witness]
+) -> tuple[Result, Witness]:
+    return merge(a[0], b[0]), a[1].merge(b[1])
 
 
 def _request(model: Model, **changes: Any) -> Request:
@@ -131,7 +148,7 @@ def reduce_rows(
 ) -> Result:
     """One pass, merging a function of each batch's residuals. `changes` alter what is read."""
     visit = functools.partial(_visit, Scorer.of(model), function)
-    both: Callable[..., tuple[Result, Floats]] = functools.partial(_merge, merge)
+    both: Callable[..., tuple[Result, Witness]] = functools.partial(_merge, merge)
     result: Result
     result, evidence = model.rows(purpose).reduce(visit, both, _request(model, **changes))
     _confirm(model, evidence)
@@ -143,9 +160,9 @@ def map_rows(
 ) -> Iterator[Result]:
     """One pass, giving a function of each batch's residuals, in order."""
     visit = functools.partial(_visit, Scorer.of(model), function)
-    total = np.zeros(3)
+    total = Witness(np.zeros(3), Fingerprint())
     for result, evidence in model.rows(purpose).map(visit, _request(model, **changes)):
-        total += evidence
+        total = total.merge(evidence)
         yield result
     _confirm(model, total)
 

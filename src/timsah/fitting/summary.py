@@ -1,5 +1,6 @@
 """The mergeable summary of some rows, from which the whole fit follows."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -8,12 +9,15 @@ import numpy as np
 from timsah.arrays import Floats, Integers
 from timsah.design.coding import largest_absorbed
 from timsah.design.frame import Frame, observations
-from timsah.design.layout import ONES_COLUMN, Factors, Layout, require_width
+from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Factors, Layout, require_width
 from timsah.design.levels import Levels
+from timsah.errors import TimsahError
+from timsah.fitting.accidents import bare_text, refuse_accident
 from timsah.numerics.products import Rows
 from timsah.numerics.sums import CellSums, InfiniteColumnError, Sums, sum_rows
 from timsah.sources.columns import united
-from timsah.sources.source import Batch, Source
+from timsah.sources.fingerprint import Fingerprint
+from timsah.sources.source import Batch, Request, Source
 
 _COUNT_AND_LOG = np.array([[0, 0], [0, 1]], np.int64)
 
@@ -32,6 +36,7 @@ class Summary:
     # For weighted fits by group: each group's count of rows and sum of log weights.
     tallies: Sums | None = None
     undefined: frozenset[str] = frozenset()  # expressions that made NaN from numbers
+    order: Fingerprint | None = None  # of the response, where the source may reorder its rows
 
     def recoded(self, levels: dict[str, Levels], codes: Mapping[str, Integers]) -> "Summary":
         """With other levels, given each old level's new code."""
@@ -55,6 +60,7 @@ class Summary:
             self.log_weights + other.log_weights,
             self.tallies and other.tallies and self.tallies.merge(other.tallies),
             self.undefined | other.undefined,
+            self.order and other.order and self.order.merge(other.order),
         )
 
     def present(self, factor: str) -> Integers:
@@ -63,6 +69,13 @@ class Summary:
         seen = np.zeros(len(self.levels[factor]), bool)
         seen[self.sums.by_cell[key].cells[key.index(factor)]] = True
         return np.flatnonzero(seen)
+
+    def weights_by_level(self, factor: str) -> Floats:
+        """Each level's share of the rows, in some unit."""
+        key = min((key for key in self.sums.by_cell if factor in key), key=len)
+        table = self.sums.by_cell[key]
+        codes, count = table.cells[key.index(factor)], len(self.levels[factor])
+        return np.asarray(np.bincount(codes, table.sums.hi[:, 0], count), np.float64)
 
     def settled(self, layout: Layout) -> "Summary":
         """Without unused levels, and with the others in R's order wherever the order matters."""
@@ -73,7 +86,7 @@ class Summary:
         levels, codes = {}, {}
         for factor, old in self.levels.items():
             used = present[factor]
-            if factor in layout.recipe.shapes or factor != absorbed:
+            if layout.recipe.shapes.get(factor, ()) is None or factor != absorbed:
                 used = old.order(used)
             levels[factor], codes[factor] = old.only(used), np.full(len(old), -1, np.int32)
             codes[factor][used] = np.arange(len(used))
@@ -110,12 +123,23 @@ def _require_batch_width(frame: Frame) -> None:
     """Levels that no kept row has do not count, but finding them is worth it only in doubt."""
     try:
         require_levels(frame.layout, {f: len(v.levels) for f, v in frame.factors.items()})
-    except ValueError:
+    except TimsahError:
         frame.leave_out_missing()
         used = {f: np.bincount(v.codes[frame.keep]) for f, v in frame.factors.items()}
     else:
         return
-    require_levels(frame.layout, {f: int(np.count_nonzero(n)) for f, n in used.items()})
+    try:
+        require_levels(frame.layout, {f: int(np.count_nonzero(n)) for f, n in used.items()})
+    except TimsahError:
+        for factor, labels in frame.factors.items():
+            if column := bare_text(frame.layout, factor, labels.style):
+                present, rows = np.flatnonzero(used[factor]), int(used[factor].sum())
+                names, shares = (
+                    labels.levels.gather(present),
+                    used[factor][present].astype(np.float64),
+                )
+                refuse_accident(column, names, shares, rows, "The data")
+        raise
 
 
 def _tallies(frame: Frame, by: Factors, weights: Floats) -> Sums:
@@ -127,8 +151,8 @@ def _tallies(frame: Frame, by: Factors, weights: Floats) -> Sums:
     )
 
 
-def summarise_batch(layout: Layout, batch: Batch) -> Summary:
-    """The summary of one batch."""
+def summarise_batch(layout: Layout, steady: bool, batch: Batch) -> Summary:
+    """The summary of one batch. Unless its source is `steady`, its order is noted."""
     frame = observations(layout, batch)
     if frame.factors:
         _require_batch_width(frame)
@@ -147,7 +171,9 @@ def summarise_batch(layout: Layout, batch: Batch) -> Summary:
         nobs, log_weights = len(weights), _sum_of_logs(weights)
     levels = {f: Levels(labels.levels, labels.style) for f, labels in frame.factors.items()}
     counts = frame.size, frame.size - frame.outside - kept, kept, nobs
-    return Summary(sums, levels, *counts, log_weights, tallies, frozenset(frame.scope.undefined))
+    order = None if steady else Fingerprint.of(frame.columns[RESPONSE_COLUMN])
+    undefined = frozenset(frame.scope.undefined)
+    return Summary(sums, levels, *counts, log_weights, tallies, undefined, order)
 
 
 def merge(layout: Layout, left: Summary, right: Summary) -> Summary:
@@ -158,10 +184,18 @@ def merge(layout: Layout, left: Summary, right: Summary) -> Summary:
     return both
 
 
-def summarise(layout: Layout, source: Source) -> Summary:
-    """One pass over all the rows."""
+def summarise(layout: Layout, source: Source, request: Request | None = None) -> Summary:
+    """One pass over all the rows. Others than the fit's come with their own request."""
     return source.reduce(
-        lambda batch: summarise_batch(layout, batch),
+        functools.partial(summarise_batch, layout, source.steady),
         lambda left, right: merge(layout, left, right),
-        layout.request,
+        request or layout.request,
     )
+
+
+def refuse_accidents(layout: Layout, summary: Summary, where: str) -> None:
+    """Refuse a settled summary that has a factor only by accident."""
+    for factor, levels in summary.levels.items():
+        if column := bare_text(layout, factor, levels.style):
+            shares = summary.weights_by_level(factor)
+            refuse_accident(column, levels.names, shares, summary.kept, where)

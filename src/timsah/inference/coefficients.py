@@ -52,7 +52,7 @@ def _f_statistic(estimates: Estimates, explained: Any, df: Any) -> Any:
     if estimates.robust is None:
         return explained / df / solution.scaled_variance
     tested = np.arange(len(solution.kept))[slopes(estimates.model)]
-    return wald_of_columns(solution, estimates.robust.matrix, tested[solution.kept[tested]]) / df
+    return wald_of_columns(estimates, tested[solution.kept[tested]]) / df
 
 
 def fit_statistics(estimates: Estimates) -> dict[str, Any]:

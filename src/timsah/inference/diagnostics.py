@@ -23,7 +23,13 @@ from timsah.numerics.elimination import DOUBTFUL_GAP, Elimination, eliminate
 from timsah.numerics.sums import Sums
 
 TESTS = ("Breusch-Pagan", "Durbin-Watson", "RESET", "Bonferroni outlier")
+INFLUENCE, LEVERAGE = "Cook's distance", "Leverage"
+NAMED_ROWS = 5  # of each of those two kinds
 DESIGN_CELLS = 1 << 22  # up to this, the design is held for Durbin-Watson's distribution
+
+
+def _greatest(distances: list[tuple[float, int]]) -> list[tuple[float, int]]:
+    return sorted(distances, key=lambda found: -found[0])[:NAMED_ROWS]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +41,8 @@ class _Evidence:
     outlier: tuple[float, int]  # its studentised residual and its row
     testable: int  # rows that have a studentised residual
     design: tuple[Floats, ...]
+    influential: list[tuple[float, int]]  # the greatest Cook's distances, and their rows
+    pinned: list[int]  # the first rows of leverage 1
 
     def merge(self, other: "_Evidence") -> "_Evidence":
         later = other.outlier[0], self.rows + other.outlier[1]
@@ -46,6 +54,8 @@ class _Evidence:
             max(self.outlier, later, key=lambda found: abs(found[0])),
             self.testable + other.testable,
             self.design + other.design,
+            _greatest([*self.influential, *((d, self.rows + k) for d, k in other.influential)]),
+            [*self.pinned, *(self.rows + row for row in other.pinned)][:NAMED_ROWS],
         )
 
 
@@ -75,6 +85,7 @@ class _Gatherer:
             int(np.count_nonzero(sizes >= 0)),
             int(sizes.argmax()) if len(sizes) else 0,
         )
+        far = np.flatnonzero(measures["cooksd"] > self.influence.great)
         design: tuple[Floats, ...] = ()
         if self.holds_design:
             design = (
@@ -88,6 +99,8 @@ class _Gatherer:
             (measures["student_resid"][worst] if testable else 0.0, worst),
             testable,
             design,
+            _greatest(list(zip(measures["cooksd"][far].tolist(), far.tolist(), strict=True))),
+            np.flatnonzero(measures["hat"] == 1)[:NAMED_ROWS].tolist(),
         )
 
 
@@ -133,7 +146,7 @@ def _orthonormal(model: Model, design: tuple[Floats, ...]) -> Floats | None:
 
 
 def diagnose(model: Model) -> pl.DataFrame:
-    """A row for each of TESTS. `row` numbers the worst outlier's, from 1."""
+    """A row for each of TESTS, then for each row that stands out. `row` numbers them from 1."""
     solution, nobs = model.solution, model.summary.nobs
     if solution.df_residual < 2 or solution.is_perfect:
         raise TimsahError("The fit leaves no residuals to test. Use more rows, or fewer terms.")
@@ -156,11 +169,10 @@ def diagnose(model: Model) -> pl.DataFrame:
             _reset(model, found.powers),
             (student, solution.df_residual - 1, min(1.0, outlier_p)),
         ]
+    named = [(INFLUENCE, *each) for each in found.influential]
+    named += [(LEVERAGE, 1.0, pinned) for pinned in found.pinned]
+    results += [(value, np.nan, np.nan) for _, value, _ in named]
     statistic, df, p_value = np.array(results, float).T.copy()
-    columns = {
-        "statistic": statistic,
-        "df": df,
-        "p_value": p_value,
-        "row": [np.nan] * 3 + [row + 1],
-    }
-    return table_of(columns, list(TESTS)).rename({"term": "test"})
+    rows = np.array([np.nan] * 3 + [row, *(k for _, _, k in named)]) + 1
+    columns = {"statistic": statistic, "df": df, "p_value": p_value, "row": rows}
+    return table_of(columns, [*TESTS, *(name for name, _, _ in named)]).rename({"term": "test"})

@@ -35,6 +35,11 @@ def f_upper(statistic: Any, df: Any, df_residual: Any) -> Any:
     return _special().fdtrc(df, df_residual, statistic)
 
 
+def f_quantile(probability: float, df: Any, df_residual: Any) -> Any:
+    """The F distribution's."""
+    return _special().fdtri(df, df_residual, probability)
+
+
 def chi_square_upper(statistic: Any, df: Any) -> Any:
     """The p-value of a chi-square statistic."""
     return _special().chdtrc(df, statistic)

@@ -85,12 +85,12 @@ class Effects:
 
     @functools.cached_property
     def typical(self) -> dict[str, int]:
-        """For each input, a sampled row that has its median or its commonest level."""
+        """For each column, a sampled row that has its median or its commonest level."""
         found = {}
-        for name, column in self.inputs.items():
-            if self.is_numeric(name):
+        for name, column in self.sample.columns.items():
+            if isinstance(column, Numbers) and column.kind != "logical":
                 filled = int(np.count_nonzero(~is_missing(column)))
-                found[name] = int(np.argsort(self.numbers(name).values)[max(filled - 1, 0) // 2])
+                found[name] = int(np.argsort(column.values)[max(filled - 1, 0) // 2])
             else:
                 codes = as_labels(column).codes + 1
                 found[name] = int((codes == np.bincount(codes).argmax()).argmax())
@@ -98,7 +98,8 @@ class Effects:
 
     def batch(self, size: int, varying: Mapping[str, Column]) -> Batch:
         """Rows that are typical but for the given columns."""
-        held = {n: rows_of(c, np.full(size, self.typical[n])) for n, c in self.inputs.items()}
+        columns = self.sample.columns
+        held = {name: rows_of(columns[name], np.full(size, k)) for name, k in self.typical.items()}
         return Batch(size, held | dict(varying))
 
     @functools.cached_property

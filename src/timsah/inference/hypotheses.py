@@ -14,7 +14,7 @@ from timsah.fitting.model import Model
 from timsah.formula.parser import parse_expression
 from timsah.formula.syntax import Call, Chain, Literal, Name, Node
 from timsah.inference.coefficients import t_tests, table_of
-from timsah.inference.covariance import Estimates, wald
+from timsah.inference.covariance import ONLY_ROUNDING, Estimates, wald
 from timsah.inference.distributions import f_upper
 from timsah.numerics.doubled import Doubled
 from timsah.numerics.elimination import eliminate
@@ -111,8 +111,8 @@ def combinations(model: Model, texts: Sequence[str], *, equations: bool) -> Floa
     return np.array(rows)
 
 
-def _values(estimates: Estimates, rows: Floats) -> tuple[Doubled, Doubled, Floats]:
-    """The combinations and their covariance, each divided by a unit that keeps it in range."""
+def _values(estimates: Estimates, rows: Floats) -> tuple[Doubled, Doubled, Floats, Floats]:
+    """The combinations, their covariance, the variances that are only rounding, and their units."""
     solution, shown = estimates.solution, estimates.model.shown
     weights = np.ldexp(rows[:, :-1], solution.units[shown])
     units = np.ldexp(1.0, np.frexp(np.abs(weights).max(axis=1))[1])
@@ -120,7 +120,10 @@ def _values(estimates: Estimates, rows: Floats) -> tuple[Doubled, Doubled, Float
     values = (
         Doubled.of(rows[:, -1] / units) - (scaled @ solution.residual_weights[shown, None])[:, 0]
     )
-    return values, scaled @ (scaled @ estimates.scaled_covariance[shown, shown]).T, units
+    covariance, floor = scaled @ (scaled @ estimates.scaled_covariance[shown, shown]).T, 0 * units
+    if estimates.robust is not None:
+        floor = ONLY_ROUNDING * (scaled * (scaled @ estimates.classical[shown, shown])).total().hi
+    return values, covariance, floor, units
 
 
 def independent(rows: Floats, texts: Sequence[str]) -> Floats:
@@ -143,17 +146,18 @@ def independent(rows: Floats, texts: Sequence[str]) -> Floats:
 
 def wald_test(estimates: Estimates, rows: Floats) -> pl.DataFrame:
     """The F test that these independent combinations are all 0."""
-    values, covariance, _ = _values(estimates, rows)
+    values, covariance, floor, _ = _values(estimates, rows)
     with np.errstate(all="ignore"):
-        statistic = wald(values, covariance) / len(rows)
+        statistic = wald(values, covariance, floor) / len(rows)
     p_value = f_upper(statistic, len(rows), estimates.df)
     return table_of({"df": len(rows), "statistic": statistic, "p_value": p_value})
 
 
 def estimate(estimates: Estimates, texts: Sequence[str], level: float) -> pl.DataFrame:
     """A `tidy` row for each combination."""
-    values, covariance, units = _values(
+    values, covariance, floor, units = _values(
         estimates, combinations(estimates.model, texts, equations=False)
     )
     errors = np.sqrt(np.maximum(covariance.hi.diagonal(), 0.0))
+    errors[covariance.hi.diagonal() < floor] = np.nan
     return table_of(t_tests(values.hi * units, errors * units, estimates.df, level), list(texts))

@@ -1,8 +1,8 @@
 """Each row's leverage and influence, and tables with a row for each input row."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from timsah.design.layout import RESPONSE_COLUMN
 from timsah.design.learners import Moments
 from timsah.errors import TimsahError, listing
 from timsah.fitting.model import Model
-from timsah.fitting.prediction import Predictor, new_rows, warn_inestimable
+from timsah.fitting.prediction import Predictor, new_rows, warn_inestimable, warning_of_inestimable
 from timsah.fitting.residuals import Residuals, map_rows
 from timsah.formula.syntax import names_in
 from timsah.inference.coefficients import table_of
+from timsah.inference.distributions import f_quantile
 from timsah.inference.intervals import RowVariance
 from timsah.sources.columns import Numbers
 from timsah.sources.lazy import deferred
@@ -60,6 +61,11 @@ class Influence:
         solution = model.solution
         return cls(Leverage.of(model), solution.sigma, solution.rank, solution.df_residual)
 
+    @property
+    def great(self) -> float:
+        """The Cook's distance of a row that moves the fit to the edge of its 50% region."""
+        return float(f_quantile(0.5, self.rank, self.df))
+
     def __call__(self, residuals: Residuals) -> dict[str, Floats]:
         """For a batch. A row of leverage 1 or of weight 0 has no influence to measure."""
         hat = self.leverage(residuals)
@@ -76,7 +82,7 @@ class Influence:
 def added_names(source: Source, prefix: str) -> list[str]:
     """The names of the new columns, which must not replace any of the input's."""
     names = [f"{prefix}{name}" for name in COLUMNS]
-    if clashes := [name for name in names if name in source.names]:
+    if clashes := [name for name in names if name in set(source.names)]:
         raise TimsahError(
             f"The data already has {listing(clashes)}. "
             f"Pass a prefix for the new columns, as in prefix={prefix + '.'!r}."
@@ -96,21 +102,26 @@ def _augment_fitted(model: Model, prefix: str) -> Iterator[pl.DataFrame]:
     def table(residuals: Residuals) -> pl.DataFrame:
         return _beside(residuals.rows.frame.scope.batch, names, influence(residuals))
 
-    return map_rows(model, "augment()", table, carried=source.names, types=source.carried_types())
+    request = source.carrying(model.layout.request)
+    return map_rows(model, "augment()", table, reading=request.reading, carried=request.carried)
 
 
 def _holds(source: Source, names: list[str]) -> bool:
     return set(names) <= set(source.spelling(names).names)
 
 
-def _augment_other(model: Model, source: Source, prefix: str) -> Iterator[pl.DataFrame]:
+def _augment_other(
+    model: Model, prefix: str, source: Source
+) -> tuple[Callable[[], Iterator[pl.DataFrame]], pl.Schema]:
     """Batches of any table, taken as the fitted one, with the measures that its columns allow."""
-    names, layout, parsed = added_names(source, prefix), model.layout, model.recipe.parsed
+    layout, parsed = model.layout, model.recipe.parsed
+    source = source.recalling(model.recipe.request(parsed.inputs).reading)
     response = [name for name in names_in(parsed.formula.response) if name in model.recipe.kinds]
     whole, answered = _holds(source, list(layout.request.kinds)), _holds(source, response)
     source, request = new_rows(
         layout, source, parsed.nodes if whole else [parsed.formula.response] * answered
     )
+    names, request = added_names(source, prefix), source.carrying(request)
     strict, lenient, influence = (
         Predictor.of(model),
         Predictor.of(model, "nan"),
@@ -137,27 +148,17 @@ def _augment_other(model: Model, source: Source, prefix: str) -> Iterator[pl.Dat
             found |= {n: taken[n] if taken else np.full(batch.size, np.nan) for n in COLUMNS[2:]}
         return _beside(batch, names, found), inestimable
 
-    total = 0
-    for part, inestimable in source.map(
-        table, replace(request, carried=source.names, types=source.carried_types())
-    ):
-        total += inestimable
-        yield part
-    warn_inestimable(total)
+    types: dict[str, Any] = {**request.carried, **dict.fromkeys(names, pl.Float64)}
+    return lambda: warning_of_inestimable(source.map(table, request)), pl.Schema(types)
 
 
 def augment(model: Model, source: Source | None, prefix: str) -> pl.DataFrame | pl.LazyFrame:
     """The fitted table or another, with the measures. A lazy table stays lazy."""
     if source is None:
         return pl.concat([*_augment_fitted(model, prefix)])
-    if not source.lazy:
-        return pl.concat([*_augment_other(model, source, prefix)])
-    source, _ = new_rows(model.layout, source)
-    schema: dict[str, Any] = {
-        **source.carried_types(),
-        **dict.fromkeys(added_names(source, prefix), pl.Float64),
-    }
-    return deferred(functools.partial(_augment_other, model, source, prefix), pl.Schema(schema))
+    # Every column of a file is read through for its type, so the used ones may as well be.
+    tables, schema = _augment_other(model, prefix, source.thorough())
+    return deferred(tables, schema) if source.lazy else pl.concat([*tables()])
 
 
 def _errors(predictor: Predictor, batch: Batch) -> tuple[Moments, Floats]:
@@ -174,9 +175,13 @@ def _errors(predictor: Predictor, batch: Batch) -> tuple[Moments, Floats]:
 
 def evaluate(model: Model, source: Source, unseen: str) -> pl.DataFrame:
     """Unweighted errors on other rows. R-squared is about those rows' own mean."""
-    source, request = new_rows(model.layout, source, [model.formula.response])
     each = functools.partial(_errors, Predictor.of(model, unseen))
-    truth, totals = source.reduce(each, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]), request)
+
+    def scored(source: Source) -> tuple[Moments, Floats]:
+        source, request = new_rows(model.layout, source, [model.formula.response])
+        return source.reduce(each, lambda a, b: (a[0].merge(b[0]), a[1] + b[1]), request)
+
+    truth, totals = source.attempt(scored)
     warn_inestimable(int(totals[2]))
     if not truth.n:
         raise TimsahError(

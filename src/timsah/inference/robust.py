@@ -11,7 +11,7 @@ from timsah.design.evaluate import Scope
 from timsah.design.layout import Factors, Tables, joint
 from timsah.design.learning import learn
 from timsah.design.levels import Levels
-from timsah.design.recipe import columns_among, grouping, having, only_labels, option
+from timsah.design.recipe import Uses, columns_among, grouping, having, option, require_meaning
 from timsah.errors import TimsahError, require_choice, shorten, warn
 from timsah.fitting.gram import by_level, chunks
 from timsah.fitting.model import Model
@@ -19,13 +19,14 @@ from timsah.fitting.placing import Placer
 from timsah.fitting.residuals import Residuals, reduce_rows
 from timsah.fitting.solution import grams
 from timsah.fitting.summary import Summary
-from timsah.formula.syntax import Chain, Node, label, names_in
-from timsah.inference.covariance import Robust
+from timsah.formula.syntax import Call, Chain, Node, label, names_in
+from timsah.inference.covariance import Estimates, Robust
 from timsah.inference.influence import Leverage
 from timsah.numerics.doubled import Doubled
 from timsah.numerics.products import Rows
 from timsah.numerics.sums import CellSums, Sums, sum_rows
 from timsah.sources.columns import as_labels
+from timsah.sources.source import Source
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3")
 _PURPOSE = "A robust covariance"
@@ -149,26 +150,33 @@ def _level_means_by_cluster(model: Model, sums: Sums, count: int) -> Floats:
     return np.array(parts, np.float64).reshape(-1, count).T
 
 
-def _cluster_node(text: str, model: Model) -> Node:
-    node = option(text, "cluster", model.rows(_PURPOSE).names)
-    assert node is not None
-    if isinstance(node, Chain) and "+" in node.operators:
+def _refuse_arithmetic(node: Node) -> None:
+    """In a formula these operators cross and nest, so they are never taken as arithmetic here."""
+    if isinstance(node, Chain) and not {"+", "-", "*", "/"}.isdisjoint(node.operators):
+        combined = shorten(":".join(child.text for child in node.children))
         raise TimsahError(
-            "cluster takes one grouping. Write 'firm:year' for a cluster per combination, "
-            "or I(a + b) for a sum."
+            f"cluster takes one grouping. Write {combined!r} for a cluster per combination, "
+            f"or I({shorten(node.text)}) for arithmetic."
         )
-    return node
+    bracketed = isinstance(node, Call) and node.function == "("
+    if bracketed or (isinstance(node, Chain) and set(node.operators) <= {":", "^"}):
+        for child in node.children:
+            _refuse_arithmetic(child)
 
 
-def _clustered_meat(model: Model, kind: str, cluster: str) -> tuple[Doubled, int]:
-    given = _cluster_node(cluster, model)
-    node, source, request = grouping(given), model.rows(_PURPOSE), model.layout.request
-    names = columns_among(names_in(node), [given], source)
+def _clustered_meat(model: Model, kind: str, cluster: str, source: Source) -> tuple[Doubled, int]:
+    given = option(cluster, "cluster", source.names)
+    assert given is not None
+    _refuse_arithmetic(given)
+    require_meaning([given])
+    node, fitted = grouping(given), model.recipe.reading
+    uses, names = Uses.of([node]), columns_among(names_in(node), [given], source)
     source = having(source, names)
-    kinds = source.kinds([n for n in names if n not in request.kinds], only_labels([node]))
-    kinds |= request.kinds
-    scores = _ClusterScores(model.placer, node, label(given), learn([node], source, kinds, {}))
-    found = reduce_rows(replace(model, source=source), _PURPOSE, scores, Summary.merge, kinds=kinds)
+    more = source.survey([name for name in names if name not in fitted.kinds], uses.labels)
+    reading = fitted.widened(replace(more, labelled=uses.labels | uses.both))
+    scores = _ClusterScores(model.placer, node, label(given), learn([node], source, reading, {}))
+    model = replace(model, source=source)
+    found = reduce_rows(model, _PURPOSE, scores, Summary.merge, reading=reading)
     assert found.tallies is not None
     slopes = int(model.solution.kept[model.shown].sum())
     key = scores.counted_by
@@ -200,7 +208,8 @@ def check_choice(kind: str, cluster: str | None) -> None:
 def robust_covariance(model: Model, kind: str, cluster: str | None) -> Robust | None:
     """The covariance asked for; None for the classical one."""
     if cluster is not None:
-        meat, clusters = _clustered_meat(model, kind, cluster)
+        work = functools.partial(_clustered_meat, model, kind, cluster)
+        meat, clusters = model.rows(_PURPOSE).attempt(work)
     elif kind != "classical":
         meat, clusters = _unclustered_meat(model, kind), 0
     else:
@@ -211,4 +220,7 @@ def robust_covariance(model: Model, kind: str, cluster: str | None) -> Robust | 
     matrix = (matrix + matrix.T) * Doubled.of(0.5)
     if model.solution.df_residual <= 0:
         matrix = matrix * Doubled.of(np.nan)
-    return Robust(kind, matrix, cluster, clusters)
+    robust = Robust(kind, matrix, cluster, clusters)
+    if note := Estimates(model, robust).rounding_note():
+        warn(note)
+    return robust

@@ -1,11 +1,11 @@
 """Runs a kernel in NumPy until the time spent would have paid for loading Numba, then compiled."""
 
-import os
-import threading
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
+
+from timsah.locks import fork_safe_lock
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -15,13 +15,7 @@ SECONDS_TO_LOAD_NUMBA = 0.4
 SECONDS_TO_LOAD_KERNEL = 0.005
 
 _unregistered: list[Callable[..., Any]] = []
-_compiling = threading.Lock()
-if hasattr(os, "register_at_fork"):  # a fork in mid-compilation would keep the lock for ever
-    os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
-    )
+_compiling = fork_safe_lock()
 
 
 def helper(function: Function) -> Function:
@@ -51,6 +45,9 @@ class Kernel(Generic[Parameters, Result]):
                 return self.function(*arguments, **named)
         from timsah.numerics import native
 
+        if native.IS_DISABLED:
+            with np.errstate(all="ignore"):
+                return self.function(*arguments, **named)
         plain = [native.addresses(a) if type(a) is list else a for a in arguments]
         if self.compiled is None:
             with _compiling:

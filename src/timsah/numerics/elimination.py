@@ -17,6 +17,8 @@ ALIASED_GAP = 1e-14
 DOUBTFUL_GAP = 1e-13
 # Below this gap, those sums leave fewer than 14 digits.
 RISKY_GAP = 1e-7
+# And below this one, fewer than 8.
+HALF_DIGITS_GAP = 1e-10
 
 _PANEL = 16
 

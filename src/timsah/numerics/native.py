@@ -22,6 +22,7 @@ from timsah.progress import is_watched
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = "" if config.CPU_NAME else codegen.get_host_cpu_features()
+IS_DISABLED = bool(config.DISABLE_JIT)
 LANES = 8 if "+avx512f" in _FEATURES else 4
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
@@ -271,11 +272,19 @@ def compile_kernel(
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     function.__qualname__ = f"{function.__name__}_{zlib.crc32(sources):08x}"
     options = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no cache folder can be written
-        compiled = numba.njit(**options)(function)
+    signature = tuple(numba.typeof(argument) for argument in arguments)
     with event.install_listener("numba:compile", _NOTICE):
-        compiled.compile(tuple(numba.typeof(argument) for argument in arguments))
-    kernel: Callable[..., Any] = compiled
-    return kernel
+        # The cache only saves time: one that is damaged is emptied, and one that is full or
+        # cannot be written is done without.
+        for attempt in ("cached", "emptied", "uncached"):
+            try:
+                kernel: Any = numba.njit(cache=attempt != "uncached", **options)(function)
+                if attempt == "emptied":
+                    kernel._cache.flush()
+                kernel.compile(signature)
+                break
+            except Exception:
+                if attempt == "uncached":
+                    raise
+    compiled: Callable[..., Any] = kernel
+    return compiled

@@ -12,6 +12,7 @@ from timsah.fitting.model import Model
 from timsah.formula.numerals import spell
 from timsah.formula.syntax import label
 from timsah.inference.covariance import Estimates
+from timsah.inference.diagnostics import LEVERAGE
 from timsah.present import numbers
 from timsah.present.printout import LINE_WIDTH, Grid, Printout, printable, with_stars
 from timsah.present.summary import errors_note
@@ -118,22 +119,31 @@ def diagnosis_grid(table: pl.DataFrame) -> Grid:
     return Grid(table["test"].to_list(), columns)
 
 
-def meanings(table: pl.DataFrame, words: Words) -> list[str]:
-    """What each test found, at the 5% level."""
-    row = f"{table['row'][-1]:.0f}"
-    return [
-        words(
-            "untestable" if math.isnan(p) else f"{fault}_{'fault' if p < 0.05 else 'fine'}", row=row
-        )
-        for fault, p in zip(_FAULTS, table["p_value"], strict=True)
-    ]
+def _finding(estimates: Estimates, fault: str, p_value: float) -> str:
+    """The key of a test's sentence. Its advice must suit the errors that the fit already has."""
+    if math.isnan(p_value):
+        return "untestable"
+    if p_value >= 0.05:
+        return f"{fault}_fine"
+    robust, weighted = estimates.robust, estimates.model.question.weights
+    if fault == "spread" and (robust or weighted):
+        return "spread_allowed" if robust else "spread_weighted"
+    return "order_clustered" if fault == "order" and robust and robust.cluster else f"{fault}_fault"
+
+
+def meanings(estimates: Estimates, table: pl.DataFrame, words: Words) -> list[str]:
+    """What each test found, at the 5% level, and why each further row is named."""
+    tests = zip(_FAULTS, table["p_value"], strict=False)
+    keys = [_finding(estimates, fault, p_value) for fault, p_value in tests]
+    keys += ["pinned" if test == LEVERAGE else "influential" for test in table["test"][len(keys) :]]
+    return [words(key, row=f"{row:.0f}") for key, row in zip(keys, table["row"], strict=True)]
 
 
 def diagnosis_printout(estimates: Estimates, table: pl.DataFrame) -> Printout:
     """The tests, each with a plain line on what it means."""
     lines = [
         textwrap.fill(f"{test}: {meaning}", LINE_WIDTH, subsequent_indent="  ")
-        for test, meaning in zip(table["test"], meanings(table, words_in()), strict=True)
+        for test, meaning in zip(table["test"], meanings(estimates, table, words_in()), strict=True)
     ]
     heading = f"Diagnostic tests: {_echo(estimates.model)}"
     return Printout(table, [heading, "", diagnosis_grid(table), "", *lines, *_classical(estimates)])

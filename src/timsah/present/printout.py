@@ -1,6 +1,7 @@
 """A printout: lines and grids that show as R's text, or as HTML in a notebook."""
 
 import html
+import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from timsah.arrays import Floats
 from timsah.present import numbers
 
 LINE_WIDTH = 80
+# As R does, use plain signs where the terminal may have no others.
+_PLAIN_SIGNS = str.maketrans("\u2018\u2019²", "''2")
 
 
 def width(text: str) -> int:
@@ -110,7 +113,9 @@ class Printout:
 
     def __str__(self) -> str:
         lines = (b.lines() if isinstance(b, Grid) else [b] for b in self._blocks)
-        return "\n".join(line for block in lines for line in block)
+        text = "\n".join(line for block in lines for line in block)
+        unicode = (getattr(sys.stdout, "encoding", None) or "utf").lower().startswith("utf")
+        return text if unicode else text.translate(_PLAIN_SIGNS)
 
     def __repr__(self) -> str:
         return str(self)

@@ -1,6 +1,7 @@
 """R's printout of a fit's summary."""
 
 import math
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ from timsah.formula.numerals import format_together, spell
 from timsah.inference.covariance import Estimates
 from timsah.inference.spread import Spread
 from timsah.present import numbers
-from timsah.present.printout import Grid, Printout, printable, with_stars
+from timsah.present.printout import LINE_WIDTH, Grid, Printout, printable, with_stars
 
 DIGITS = 4
 
@@ -25,6 +26,8 @@ def call_text(model: Model) -> str:
     options = {"subset": parsed.subset, "weights": parsed.weights}
     given = "".join(f", {name} = {node.text}" for name, node in options.items() if node)
     data = model.source.label if model.source else "data"
+    if legacy := model.recipe.reading.options.get("legacy"):
+        data = f'read({data}, encoding = "{legacy}")'
     return printable(f"lm(formula = {model.formula.text}, data = {data}{given})")
 
 
@@ -105,6 +108,12 @@ def _footer(estimates: Estimates, glance: dict[str, Any]) -> Iterator[str]:
             f"F-statistic: {_short(glance['statistic'])} on {glance['df']:.0f} and {estimates.df} "
             f"DF,  p-value: {numbers.p_values([glance['p_value']], DIGITS)[0]}"
         )
+    yield from _notes(estimates)
+
+
+def _notes(estimates: Estimates) -> Iterator[str]:
+    """What was absorbed, and which errors the fit has."""
+    model = estimates.model
     if model.formula.absorbed:
         sizes = (
             f"{a.text} ({len(model.summary.levels[a.text])} levels)" for a in model.formula.absorbed
@@ -112,6 +121,8 @@ def _footer(estimates: Estimates, glance: dict[str, Any]) -> Iterator[str]:
         yield printable(f"Absorbed: {', '.join(sizes)}")
     if note := errors_note(estimates):
         yield note
+    if note := estimates.rounding_note():
+        yield textwrap.fill(printable(note), LINE_WIDTH)
 
 
 def summary_printout(
@@ -142,4 +153,4 @@ def brief(estimates: Estimates, glance: dict[str, Any], most: int = 12) -> list[
         [f"and {len(model.names) - most:,} more coefficients"] if len(model.names) > most else []
     )
     quality = f"R-squared {glance['r_squared']:.4g}, residual standard error {glance['sigma']:.4g}"
-    return [*blocks, f"{glance['nobs']:,} rows, {quality}", *filter(None, [errors_note(estimates)])]
+    return [*blocks, f"{glance['nobs']:,} rows, {quality}", *_notes(estimates)]

@@ -1,8 +1,6 @@
 """The same passes on Dask. Workers read their own parts, and results merge as a tree."""
 
-import contextlib
 import functools
-import time
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator
@@ -11,16 +9,14 @@ from typing import Any
 import polars as pl
 
 from timsah.errors import TimsahError
-from timsah.sources.columns import Kind
-from timsah.sources.convert import kind_of
+from timsah.sources.convert import Cells, kind_of
 from timsah.sources.files.file_set import FileSet
-from timsah.sources.source import Batch, Part, Request, Result, Source, settled
+from timsah.sources.reading import Reading
+from timsah.sources.source import Batch, Part, Request, Result, Source, typed_reading, with_types
 from timsah.sources.tables import pandas_source
 
 SHARD_BYTES = 1 << 27
 FAN_IN = 4
-RELEASE_SECONDS = 5
-GATHERED_AT_ONCE = 8
 
 
 class _Sealed:
@@ -55,18 +51,6 @@ def _merged(task: _Sealed, *results: _Sealed) -> _Sealed:
     return _Sealed(functools.reduce(task.content[1], (result.content for result in results)))
 
 
-def _await_release(client: Any, keys: list[Any]) -> None:
-    """The next pass needs the same partitions, and can stall if Dask is still releasing them."""
-    from distributed import default_client
-
-    with contextlib.suppress(ValueError):  # there is no cluster
-        client, deadline = client or default_client(), time.monotonic() + RELEASE_SECONDS
-        while time.monotonic() < deadline and client.run_on_scheduler(
-            lambda dask_scheduler: any(key in dask_scheduler.tasks for key in keys)
-        ):
-            time.sleep(0.005)
-
-
 class _OnDask(Source):
     """Subclasses say what the shards are."""
 
@@ -80,23 +64,33 @@ class _OnDask(Source):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"client": None}
 
-    def _computed(self, tasks: list[Any]) -> list[Any]:
+    @property
+    def _running(self) -> Any:
+        """The client, unless it has been closed."""
+        return self.client if self.client is not None and self.client.status == "running" else None
+
+    def _computed(self, tasks: list[Any]) -> Iterator[Any]:
+        """One graph. A cluster holds each result until its turn comes, and then lets it go."""
         import dask
 
-        results = dask.compute(*tasks, scheduler=self.client)
-        _await_release(self.client, [task.key for task in tasks])
-        return [result.content for result in results]
+        scheduler = dask.base.get_scheduler(scheduler=self._running)
+        client: Any = getattr(scheduler, "__self__", None)
+        if not hasattr(client, "scheduler_info"):
+            yield from (result.content for result in dask.compute(*tasks))
+            return
+        futures = client.compute(tasks)[::-1]
+        while futures:
+            yield futures.pop().result().content
 
     def parts(self, request: Request) -> Iterator[Part]:
         """The batches, brought here."""
         return (batch.itself for batch in self.map(Batch.itself, request))
 
     def map(self, function: Callable[[Batch], Result], request: Request) -> Iterator[Result]:
-        """A few shards at a time, so that their results need not all fit in memory."""
+        """Every worker takes part."""
         tasks = self._tasks(_listed, _Sealed((function, None, request)), request)
-        for start in range(0, len(tasks), GATHERED_AT_ONCE):
-            for results in self._computed(tasks[start : start + GATHERED_AT_ONCE]):
-                yield from results
+        for results in self._computed(tasks):
+            yield from results
 
     def reduce(
         self,
@@ -113,7 +107,7 @@ class _OnDask(Source):
             level = [
                 delayed(_merged)(task, *level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)
             ]
-        result: Result = self._computed(level)[0]
+        result: Result = next(self._computed(level))
         return result
 
 
@@ -136,27 +130,41 @@ class DaskTable(_OnDask):
         return frame.astype(dict.fromkeys(loose, object)) if loose else frame
 
     def _tasks(self, step: Step, task: _Sealed, request: Request) -> list[Any]:
-        frame = self._projected({*request.kinds, *request.carried})
+        frame = self._projected(set(request.names))
         steps = frame.map_partitions(step, task, meta=(None, object), enforce_metadata=False)
         return list(steps.to_delayed())
 
-    def kinds(self, names: Collection[str], labels: Collection[str]) -> dict[str, Kind]:
-        """From the types, or for a column of objects from its first value."""
+    def _examples(self, names: Collection[str]) -> dict[str, Cells]:
+        """Cells of each column's type. Those of objects come from their first values."""
         frame = self._projected(names)
-        empty, found = pandas_source(frame._meta), {}
-        for label in frame.columns:
-            kind = kind_of(name := str(label), empty.cells(name))
-            if kind is None:
-                heads = frame[[label]].dropna().map_partitions(lambda part: part.head(1))
-                kind = kind_of(
-                    name, pandas_source(heads.compute(scheduler=self.client)).cells(name)
-                )
-            found[name] = settled(kind, name in labels)
-        return {name: found[name] for name in names}
+        empty = pandas_source(frame._meta)
+        found = {name: empty.cells(name) for name in names}
+        if unknown := [c for c in frame.columns if str(c) in found and frame[c].dtype == object]:
+
+            def first_values(part: Any) -> Any:
+                return part.bfill().head(1)
+
+            heads = frame[unknown].map_partitions(first_values, meta=frame._meta[unknown])
+            table = pandas_source(heads.compute(scheduler=self._running))
+            found |= {name: table.cells(name) for name in table.names}
+        return found
+
+    def survey(self, names: Collection[str], labels: Collection[str]) -> Reading:
+        """From the types. Numbers that are categories are labels."""
+        kinds = {name: kind_of(name, cells) for name, cells in self._examples(names).items()}
+        categories = [str(c) for c, dtype in self.frame.dtypes.items() if dtype == "category"]
+        return typed_reading(kinds, {*labels, *categories}, pandas_source(self.frame._meta).zone)
+
+    def carrying(self, request: Request) -> Request:
+        """As they stand."""
+        examples = self._examples(self.names).items()
+        return with_types(request, {name: pl.Series(cells).dtype for name, cells in examples})
 
 
 class DaskFiles(_OnDask):
-    """Files that this process and every worker can read under the same paths."""
+    """Files that this process and every worker can read. Once the client closes, this one does."""
+
+    steady = True
 
     def __init__(self, files: FileSet, client: Any) -> None:
         if any(file.stored.keeper for file in files.files):
@@ -167,22 +175,50 @@ class DaskFiles(_OnDask):
         self.label, self.title, self.paths = files.label, files.title, files.paths
         self.arguments = files.arguments
 
+    def _of(self, files: FileSet) -> Source:
+        return self if files is self.files else DaskFiles(files, self.client)
+
     @property
     def names(self) -> tuple[str, ...]:
         """The columns."""
         return self.files.names
 
-    def kinds(self, names: Collection[str], labels: Collection[str]) -> dict[str, Kind]:
-        """Judged here, from the files' first rows."""
-        return self.files.kinds(names, labels)
+    def survey(self, names: Collection[str], labels: Collection[str]) -> Reading:
+        """Settled here, once for all the workers."""
+        return self.files.survey(names, labels)
 
-    def carried_types(self) -> pl.Schema:
-        """The types of the columns as they stand."""
-        return self.files.carried_types()
+    def survey_like(self, fitted: Reading) -> Reading:
+        """Settled here, once for all the workers."""
+        return self.files.survey_like(fitted)
+
+    def carrying(self, request: Request) -> Request:
+        """Settled here, once for all the workers."""
+        return self.files.carrying(request)
 
     def spelling(self, wanted: Collection[str]) -> Source:
         """As the files allow."""
-        return DaskFiles(self.files.spelling(wanted), self.client)
+        return self._of(self.files.spelling(wanted))
+
+    def recalling(self, fitted: Reading) -> Source:
+        """As the files allow."""
+        return self._of(self.files.recalling(fitted))
+
+    def thorough(self) -> Source:
+        """As the files allow."""
+        return self._of(self.files.thorough())
+
+    def map(self, function: Callable[[Batch], Result], request: Request) -> Iterator[Result]:
+        """On the cluster, while there is one."""
+        return (super().map if self._running else self.files.map)(function, request)
+
+    def reduce(
+        self,
+        function: Callable[[Batch], Result],
+        merge: Callable[[Result, Result], Result],
+        request: Request,
+    ) -> Result:
+        """On the cluster, while there is one."""
+        return (super().reduce if self._running else self.files.reduce)(function, merge, request)
 
     def _tasks(self, step: Step, task: _Sealed, request: Request) -> list[Any]:
         from dask import delayed

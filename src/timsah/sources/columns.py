@@ -22,6 +22,13 @@ class Numbers:
 
     values: Floats
     kind: Kind = "number"
+    utc_offset: Floats | None = None  # of times that have a zone, in seconds
+    exact: "Labels | None" = None  # of whole numbers too long for float64, where they are also ids
+
+    @property
+    def clock(self) -> Floats:
+        """Times as the clocks of their own zone show them."""
+        return self.values if self.utc_offset is None else self.values + self.utc_offset
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class Labels:
     codes: Integers
     levels: pl.Series
     style: Style = field(default_factory=Style)
+    confirmed: bool = False  # the formula says that this text is a factor
 
     def lookup(self, table: np.ndarray, missing: float) -> np.ndarray:
         """For each row, its level's entry in the table."""
@@ -159,6 +167,8 @@ def as_labels(column: Column) -> Labels:
     """What R's `factor` makes of a column."""
     if isinstance(column, Labels):
         return column
+    if column.exact is not None:
+        return column.exact
     values = np.atleast_1d(column.values)
     known = ~np.isnan(values)
     filled = values if known.all() else values[known]
@@ -180,7 +190,9 @@ def as_labels(column: Column) -> Labels:
 def rows_of(column: Column, rows: Integers) -> Column:
     """Some rows of a column, copied."""
     if isinstance(column, Numbers):
-        return Numbers(column.values[rows], column.kind)
+        offset = None if column.utc_offset is None else column.utc_offset[rows]
+        exact = column.exact and as_labels(rows_of(column.exact, rows))
+        return Numbers(column.values[rows], column.kind, offset, exact)
     codes, present = squeeze(column.codes[rows] + 1, len(column.levels) + 1)
     if column.style.declared or not len(rows):
         return Labels(column.codes[rows], column.levels, column.style)
@@ -192,7 +204,12 @@ def joined(first: Column, second: Column) -> Column:
     """One column followed by another of its kind."""
     if isinstance(first, Numbers):
         assert isinstance(second, Numbers)
-        return Numbers(np.concatenate([first.values, second.values]), first.kind)
+        values, offset, exact = np.concatenate([first.values, second.values]), None, None
+        if first.utc_offset is not None or second.utc_offset is not None:
+            offset = np.concatenate([first.clock, second.clock]) - values
+        if first.exact or second.exact:
+            exact = as_labels(joined(as_labels(first), as_labels(second)))
+        return Numbers(values, first.kind, offset, exact)
     assert isinstance(second, Labels)
     levels, places = united(first.levels, second.levels)
     return Labels(np.concatenate([first.codes, second.lookup(places, -1)]), levels, first.style)

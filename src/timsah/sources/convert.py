@@ -1,6 +1,5 @@
 """A Polars series or a NumPy array -> a column of the kind that the model takes."""
 
-import datetime as dt
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -20,12 +19,17 @@ from timsah.sources.columns import (
     label_integers,
     physical_codes,
 )
+from timsah.sources.reading import Reading
+from timsah.sources.text import dates, parsing
+from timsah.sources.text.notation import Notation
+from timsah.sources.text.numbers import blanked
 
 Cells: TypeAlias = pl.Series | np.ndarray  # an array here is always of numbers or booleans
 
 _NAN = pl.Series([np.nan])
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-NOUNS = {"number": "numbers", "logical": "TRUE or FALSE", "date": "dates", "datetime": "times"}
+_TIMES = ("date", "datetime")
+LEAST_INEXACT = 2.0**53  # from here on, float64 merges neighbouring whole numbers
 
 
 def kind_of_type(name: str, dtype: pl.DataType) -> Kind | None:
@@ -103,68 +107,62 @@ def _codes(name: str, cells: Cells) -> Labels:
     return as_labels(_natural(name, cells))
 
 
-def canonical_numbers(labels: Labels) -> Labels:
-    """Spell the levels that are numbers as R does, so that "1.0" and "1" are one level."""
-    levels = labels.levels
-    names = levels.cast(pl.Int128, strict=False).cast(pl.String)
-    if names.has_nulls():
-        parsed = as_labels(Numbers(levels.cast(pl.Float64, strict=False).to_numpy()))
-        spelt = parsed.levels.extend_constant(None, 1).gather(parsed.codes)
-        names = names.zip_with(names.is_not_null(), spelt.zip_with(spelt.is_not_null(), levels))
-    return labels.renamed(names, Style(numeric=True))
-
-
-def convert(name: str, cells: Cells, kind: Kind) -> Column:
-    """The column as the given kind, which in prediction is the one it had in the fit."""
-    if kind in ("text", "code"):
-        labels = _codes(name, cells)
-        return canonical_numbers(labels) if kind == "code" and not labels.style.numeric else labels
-    column = _natural(name, cells)
-    if isinstance(column, Labels):
-        return _parsed(name, column, kind)
-    if column.kind == kind:
-        return column
-    if {column.kind, kind} == {"date", "datetime"}:
-        days = column.kind == "date"
-        values = column.values * SECONDS_PER_DAY if days else column.values / SECONDS_PER_DAY
-        return Numbers(values, kind)
-    if column.kind in ("date", "datetime"):
-        raise _mismatch(name, NOUNS[column.kind], kind)
-    if kind == "logical" and len(
-        odd := column.values[np.abs(column.values**2 - column.values) > 0]
-    ):
-        raise _mismatch(name, f"{odd[0]:g}", kind)
-    return Numbers(column.values, kind)
+def _labels(name: str, cells: Cells, kind: Kind, notation: Notation, typed: bool) -> Labels:
+    labels = _codes(name, cells)
+    if not typed:
+        labels = parsing.as_typed(name, labels, kind, notation)
+    if kind == "code" and not labels.style.numeric:
+        labels = parsing.canonical_numbers(labels)
+    if notation.missing and (marked := labels.levels.is_in(notation.missing)).any():
+        labels = labels.renamed(blanked(labels.levels.clone(), marked), labels.style)
+    return labels
 
 
 def _mismatch(name: str, value: str, kind: Kind) -> TimsahError:
+    example = ' Write dates as in "2024-01-31".' * (kind in _TIMES)
     return TimsahError(
-        f"Column {name!r} holds {shorten(value)!r}, where the model needs {NOUNS[kind]}. "
-        "Correct the value, or convert the column."
+        f"Column {name!r} holds {shorten(value)}, where the model needs {parsing.NOUNS[kind]}. "
+        f"Correct the value, or convert the column.{example}"
     )
 
 
-def _parsed(name: str, labels: Labels, kind: Kind) -> Numbers:
-    values = parse_text(labels.levels, kind)
-    if len(bad := np.flatnonzero(np.isnan(values) & np.isin(np.arange(len(values)), labels.codes))):
-        raise _mismatch(name, labels.levels[int(bad[0])], kind)
-    return Numbers(labels.lookup(values, np.nan), kind)
+def _as_kind(name: str, column: Numbers, kind: Kind, zoned: bool, zone: str | None) -> Numbers:
+    """Typed values as the kind that the model takes. Times that name no zone are in `zone`."""
+    values = column.values
+    if column.kind in _TIMES and kind in _TIMES:
+        if column.kind == "date" and kind == "date":
+            return column
+        values = values * SECONDS_PER_DAY if column.kind == "date" else values
+        if kind == "date":
+            return Numbers(values / SECONDS_PER_DAY, kind)
+        if zone is None:
+            return Numbers(values, kind)
+        offset = dates.offsets_in(zone, values, on_the_wall=not zoned)
+        return Numbers(values if zoned else values - offset, kind, offset)
+    if column.kind == kind:
+        return column
+    odd = values[~np.isnan(values)]
+    if column.kind in _TIMES and len(odd):
+        raise _mismatch(name, parsing.NOUNS[column.kind], kind)
+    if kind != "number" and len(odd := odd[(odd * odd != odd) | (kind in _TIMES)]):
+        raise _mismatch(name, f"the number {odd[0]:.15g}", kind)
+    return Numbers(values, kind)
 
 
-def parse_text(text: pl.Series, kind: Kind) -> np.ndarray:
-    """Plainly written numbers, logicals or ISO dates, as numbers; NaN where there is none."""
-    if kind == "number":
-        return _floats(text.cast(pl.Float64, strict=False))
-    if kind == "logical":
-        truth = {"true": 1.0, "false": 0.0}
-        return np.array([truth.get(word.lower(), np.nan) for word in text], np.float64)
-    seconds = np.array([_iso_seconds(word) for word in text], np.float64)
-    return seconds / SECONDS_PER_DAY if kind == "date" else seconds
-
-
-def _iso_seconds(word: str) -> float:
-    try:
-        moment = dt.datetime.fromisoformat(word.replace("/", "-"))
-    except ValueError:
-        return np.nan
-    return moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()
+def convert(name: str, cells: Cells, reading: Reading, typed: bool = True) -> Column:
+    """The column as the reading has it. Cells that are not `typed` come from a file of text."""
+    kind, notation = reading.kinds[name], reading.notation(name)
+    if kind in ("text", "code"):
+        return _labels(name, cells, kind, notation, typed)
+    if isinstance(cells, pl.Series) and kind_of(name, cells) == "text":
+        column = parsing.strictly(name, cells.cast(pl.String), kind, notation)
+    else:
+        natural = _natural(name, cells)
+        assert isinstance(natural, Numbers)
+        zoned = getattr(cells.dtype, "time_zone", None) is not None
+        column = _as_kind(name, natural, kind, zoned, notation.zone)
+    if kind == "number" and notation.missing:
+        column = Numbers(parsing.without_marked(column.values, notation))
+    if name in reading.labelled and (np.abs(column.values) >= LEAST_INEXACT).any():
+        column = replace(column, exact=_labels(name, cells, "code", notation, typed))
+    return column

@@ -9,10 +9,10 @@ from polars.io.plugins import register_io_source
 
 from timsah.errors import TimsahError, shorten
 from timsah.progress import progress
-from timsah.sources.columns import Kind
 from timsah.sources.convert import kind_of_type
 from timsah.sources.memory import MemorySource
-from timsah.sources.source import Part, Request, Source, settled
+from timsah.sources.reading import Reading
+from timsah.sources.source import Part, Request, Source, typed_reading, with_types
 
 
 def first_line(error: BaseException) -> str:
@@ -71,29 +71,30 @@ class LazySource(Source):
         """The columns."""
         return tuple(self.schema)
 
-    def carried_types(self) -> pl.Schema:
-        """The types of the columns as they stand."""
-        return self.schema
+    def carrying(self, request: Request) -> Request:
+        """As they stand."""
+        return with_types(request, self.schema)
 
-    def kinds(self, names: Collection[str], labels: Collection[str]) -> dict[str, Kind]:
-        """What these columns hold."""
-        return {n: settled(kind_of_type(n, self.schema[n]), n in labels) for n in names}
+    def survey(self, names: Collection[str], labels: Collection[str]) -> Reading:
+        """From the columns' types."""
+        kinds = {name: kind_of_type(name, self.schema[name]) for name in names}
+        return typed_reading(kinds, labels, lambda n: getattr(self.schema[n], "time_zone", None))
 
-    def tables(self, request: Request) -> Iterator[MemorySource]:
-        """The rows as Polars streams them, in at least one table."""
-        wanted = {*request.kinds, *request.carried}
+    def frames(self, names: Collection[str]) -> Iterator[pl.DataFrame]:
+        """Some columns as Polars streams them, in at least one table."""
+        wanted = set(names)
         positions = [k for k, name in enumerate(self.names) if name in wanted] or [0]
         with self.explaining():
             query, empty = self.query().select(pl.nth(positions)), True
             for frame in query.collect_batches():
                 empty = False
-                yield MemorySource.of(frame)
+                yield frame
             if empty:
-                yield MemorySource.of(query.clear().collect())
+                yield query.clear().collect()
 
     def parts(self, request: Request) -> Iterator[Part]:
         """The rows."""
         with progress("Reading") as report:
-            for table in self.tables(request):
+            for frame in self.frames(request.names):
                 report(None)
-                yield from table.parts(request)
+                yield from MemorySource.of(frame).parts(request)

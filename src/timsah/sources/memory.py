@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from timsah.errors import TimsahError
-from timsah.sources.columns import Kind
 from timsah.sources.convert import Cells, kind_of
-from timsah.sources.source import Batch, Part, Request, Source, settled
+from timsah.sources.reading import Reading
+from timsah.sources.source import Batch, Part, Request, Source, typed_reading, with_types
 from timsah.sources.threads import thread_count
 
 MOST_ROWS = 1 << 19
@@ -47,7 +47,9 @@ class MemorySource(Source):
     @classmethod
     def of(cls, frame: pl.DataFrame) -> "MemorySource":
         """A Polars table as it is now: a clone shares its memory, but not later changes."""
-        return cls(frame.columns, frame.clone().get_column, frame.height)
+        source = cls(frame.columns, frame.clone().get_column, frame.height)
+        source.steady = True
+        return source
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -66,9 +68,13 @@ class MemorySource(Source):
             self._fetched[name] = cells
         return self._fetched[name]
 
-    def kinds(self, names: Collection[str], labels: Collection[str]) -> dict[str, Kind]:
-        """What these columns hold."""
-        return {name: settled(kind_of(name, self.cells(name)), name in labels) for name in names}
+    def zone(self, name: str) -> str | None:
+        """The time zone of a column of times."""
+        return getattr(self.cells(name).dtype, "time_zone", None)
+
+    def survey(self, names: Collection[str], labels: Collection[str]) -> Reading:
+        """From the columns' types."""
+        return typed_reading({n: kind_of(n, self.cells(n)) for n in names}, labels, self.zone)
 
     def batch(self, start: int, stop: int, request: Request) -> Batch:
         """Some of the rows."""
@@ -81,9 +87,13 @@ class MemorySource(Source):
 
         return Batch.of(stop - start, sliced, request)
 
-    def carried_types(self) -> pl.Schema:
+    def types(self) -> dict[str, pl.DataType]:
         """The types of the columns as they stand."""
-        return pl.DataFrame(self.batch(0, 0, Request({}, self.names)).carried).schema
+        return {name: pl.Series(self.cells(name)[:0]).dtype for name in self.names}
+
+    def carrying(self, request: Request) -> Request:
+        """As they stand."""
+        return with_types(request, self.types())
 
     def parts(self, request: Request) -> Iterator[Part]:
         """The rows, in slices."""

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from timsah.calls import public
 from timsah.errors import TimsahError
-from timsah.sources.files.file import Options
-from timsah.sources.forked import readable_here
+from timsah.sources.files.options import Options
 from timsah.sources.lazy import LazySource
 from timsah.sources.memory import MemorySource
+from timsah.sources.reading import Reading
 from timsah.sources.source import Request, Source
 from timsah.sources.tables import arrow_source, library_of, mapping_source, pandas_source
 from timsah.writing import PathLike
@@ -25,6 +27,29 @@ def _paths(data: Any) -> list[PathLike] | None:
     return paths if paths and all(isinstance(path, str | os.PathLike) for path in paths) else None
 
 
+def _without_home(path: PathLike) -> str:
+    """A path that can be shown to others: from the working folder, or else its name alone."""
+    given = Path(path)
+    if not given.is_absolute():
+        return str(path)
+    return str(given.relative_to(Path.cwd())) if given.is_relative_to(Path.cwd()) else given.name
+
+
+def _flags(options: Options) -> list[str]:
+    words: list[str] = []
+    for name, value in options.told.items():
+        each = (
+            [",".join(value)]
+            if name == "names"
+            else value or [""]
+            if name == "missing"
+            else [value]
+        )
+        words += (word for item in each for word in (f"--{name.replace('_', '-')}", str(item)))
+    return words
+
+
+@public
 @dataclass(frozen=True)
 class Table:
     """Files, and how to read them. `read` makes one, and nothing is read until it is used."""
@@ -37,19 +62,21 @@ class Table:
         from timsah.sources.files.formats import open_files
 
         files = FileSet(open_files(self._paths, self._options), lazy=lazy)
-        given = {name: value for name, value in vars(self._options).items() if value is not None}
-        given |= {"names": ",".join(given["names"])} if "names" in given else {}
-        flags = (word for name, value in given.items() for word in (f"--{name}", str(value)))
-        files.arguments = (*map(str, self._paths), *flags)
+        files.arguments = (*map(_without_home, self._paths), *_flags(self._options))
         return files
 
     def collect(self) -> pl.DataFrame:
         """All the rows, as the reader understands them."""
-        source = readable_here(self._open(lazy=False))
-        request = Request({}, source.names, types=source.carried_types())
+        source = self._open(lazy=False)
+        request = source.carrying(Request(Reading({})))
         return pl.concat(source.map(lambda batch: pl.DataFrame(batch.carried), request))
 
 
+def _texts(values: Any) -> tuple[str, ...] | None:
+    return None if values is None else tuple(map(str, values))
+
+
+@public
 def read(
     path: PathLike | Sequence[PathLike],
     *,
@@ -60,15 +87,23 @@ def read(
     names: Sequence[str] | None = None,
     dates: str | None = None,
     skip: int | None = None,
+    rows: int | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
+    quote: str | None = None,
+    first_year: int | None = None,
 ) -> Table:
     """A lazy table to pass as `data`, for files that need telling. Options left out are found.
 
     `sheet` is a name, or a position from 1. `names` gives or replaces the header. `dates` is "dmy"
-    or "mdy", for dates such as 01/02/2024. `skip` is the number of lines above the table.
+    or "mdy", for dates such as 01/02/2024, and `first_year` is the earliest that two digits mean.
+    `skip` is the number of lines above the table, and `rows` the number of rows in it. `missing`
+    lists the marks for a gap, in place of NA. `quote="none"` takes quotes as plain text.
     """
     if (paths := _paths(path)) is None:
         raise TimsahError("read takes a path, a glob, a folder, or a list of them.")
-    return Table(paths, Options(sep, decimal, encoding, sheet, names, dates, skip))
+    marks = _texts([missing] if isinstance(missing, str | float | int) else missing)
+    layout = sep, decimal, encoding, sheet, _texts(names), dates, skip, rows
+    return Table(paths, Options(*layout, marks, quote, first_year))
 
 
 def _local(data: Any) -> Source:
@@ -77,7 +112,7 @@ def _local(data: Any) -> Source:
     if isinstance(data, Source):
         return data
     if isinstance(data, pl.LazyFrame):
-        return readable_here(LazySource(data.clone))
+        return LazySource(data.clone)
     if isinstance(data, Mapping):
         return mapping_source(data)
     if "pandas" in library_of(data) and hasattr(data, "columns"):
@@ -85,7 +120,9 @@ def _local(data: Any) -> Source:
     if "pyarrow" in library_of(data) and hasattr(data, "column_names"):
         return arrow_source(data)
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
-        return MemorySource.of(pl.DataFrame(data))
+        import pyarrow
+
+        return arrow_source(pyarrow.table(data))
     raise TimsahError(
         f"data cannot be {type(data).__name__}. Pass a Polars, pandas, Arrow or Dask table, "
         "a dict of columns such as {'x': [1, 2]}, or a path or a list of paths."
@@ -99,7 +136,7 @@ def open_source(data: Any, client: Any = None) -> Source:
     if isinstance(data, Table) or _paths(data):
         files = data._open(lazy=True) if isinstance(data, Table) else read(data)._open(lazy=False)
         if client is None:
-            return readable_here(files)
+            return files
         from timsah.sources.cluster import DaskFiles
 
         return DaskFiles(files, client)

@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
@@ -12,6 +12,8 @@ import polars as pl
 from timsah.errors import TimsahError
 from timsah.sources.columns import Column, Kind
 from timsah.sources.convert import Cells, convert
+from timsah.sources.reading import LateEvidenceError, Reading
+from timsah.sources.text.notation import Notation
 from timsah.sources.threads import in_order
 
 Result = TypeVar("Result")
@@ -21,12 +23,20 @@ Result = TypeVar("Result")
 class Request:
     """What a pass reads."""
 
-    kinds: Mapping[str, Kind]
-    carried: tuple[str, ...] = ()  # columns wanted as they stand, to be written out again
+    reading: Reading
     derived: int = 0  # about how many more columns the pass makes of each batch
-    types: Mapping[str, pl.DataType] | None = (
-        None  # of the carried columns; text files need telling
-    )
+    # Columns to be written out again, each as a type, or as it stands if that is None.
+    carried: Mapping[str, pl.DataType | None] = field(default_factory=dict)
+
+    @property
+    def kinds(self) -> Mapping[str, Kind]:
+        """The columns that the model takes."""
+        return self.reading.kinds
+
+    @property
+    def names(self) -> list[str]:
+        """Every column that is wanted."""
+        return list({**self.kinds, **self.carried})
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +50,9 @@ class Batch:
     @classmethod
     def of(cls, size: int, cells: Callable[[str], Cells], request: Request) -> "Batch":
         """Convert the columns that a pass asks for."""
-        columns = {name: convert(name, cells(name), kind) for name, kind in request.kinds.items()}
-        return cls(size, columns, tuple(pl.Series(name, cells(name)) for name in request.carried))
+        columns = {name: convert(name, cells(name), request.reading) for name in request.kinds}
+        carried = ((pl.Series(name, cells(name)), t) for name, t in request.carried.items())
+        return cls(size, columns, tuple(c if t is None else c.cast(t) for c, t in carried))
 
     def itself(self) -> "Batch":
         """A batch that is already read, as a part."""
@@ -50,8 +61,8 @@ class Batch:
     @classmethod
     def empty(cls, kinds: Mapping[str, Kind]) -> "Batch":
         """No rows, in columns of these kinds."""
-        nothing = pl.Series(dtype=pl.Null)
-        return cls.of(0, lambda _: nothing, Request(kinds))
+        numbers, text = pl.Series(dtype=pl.Null), pl.Series(dtype=pl.String)
+        return cls.of(0, lambda n: text if kinds[n] == "text" else numbers, Request(Reading(kinds)))
 
 
 # Calling a part does the work of reading it, so that threads share that work.
@@ -59,13 +70,14 @@ Part: TypeAlias = Callable[[], Batch]
 
 
 class Source(ABC):
-    """Rows that can be read any number of times, in the same order."""
+    """Rows that can be read any number of times."""
 
     label = "data"  # what the printed call shows
     arguments: tuple[str, ...] = ()  # that name it on the command line, if any can
     title = "The data"  # what messages call it
     paths: tuple[Path, ...] = ()  # the files behind it, which no output may replace
     lazy = False  # whether results with a row per input row stay lazy
+    steady = False  # whether its rows are sure to come in the same order each time
 
     @property
     @abstractmethod
@@ -73,21 +85,42 @@ class Source(ABC):
         """The columns."""
 
     @abstractmethod
-    def kinds(self, names: Collection[str], labels: Collection[str]) -> dict[str, Kind]:
-        """What these columns hold. Those in `labels` will be used only as labels."""
+    def survey(self, names: Collection[str], labels: Collection[str]) -> Reading:
+        """How to read these columns. Those in `labels` will be used only as labels."""
 
     @abstractmethod
     def parts(self, request: Request) -> Iterator[Part]:
         """The rows in order, in at least one part."""
 
-    def carried_types(self) -> pl.Schema:
-        """The types of the columns as they stand."""
-        batch = next(self.parts(Request({}, self.names)))()
-        return pl.Schema({series.name: series.dtype for series in batch.carried})
+    @abstractmethod
+    def carrying(self, request: Request) -> Request:
+        """The request, with every column carried in a type that holds all its values."""
+
+    def survey_like(self, fitted: Reading) -> Reading:
+        """How to read new rows as a fit's kinds. The fit's reading settles what they leave open."""
+        zones = {name: Notation(zone=n.zone) for name, n in fitted.notations.items() if n.zone}
+        return Reading(fitted.kinds, zones, fitted.labelled)
 
     def spelling(self, wanted: Collection[str]) -> "Source":
         """The source with these names for its columns, where it can tell which they mean."""
         return self
+
+    def recalling(self, fitted: Reading) -> "Source":
+        """The source, with the options that a fit's own was read with, where it needs them."""
+        return self
+
+    def thorough(self) -> "Source":
+        """The source, but surveyed to its end and not only at its start."""
+        return self
+
+    def attempt(self, work: Callable[["Source"], Result]) -> Result:
+        """Do some work, and start it again should a late cell overturn the first survey."""
+        try:
+            return work(self)
+        except LateEvidenceError:
+            if (again := self.thorough()) is self:
+                raise
+        return work(again)
 
     def map(self, function: Callable[[Batch], Result], request: Request) -> Iterator[Result]:
         """One pass: the function's result for each batch, in order."""
@@ -106,11 +139,27 @@ class Source(ABC):
 def data_changed() -> TimsahError:
     """The error for a later pass that does not see the rows that the first one saw."""
     return TimsahError(
-        "The data has changed since the model was fitted, and this needs the same rows again. "
-        "Fit the model again, or fit it on a copy of the data."
+        "The data has changed since the model was fitted, or its rows come in another order, and "
+        "this needs the same rows again. Fit the model again, on a copy or a collected table."
     )
 
 
 def settled(kind: Kind | None, as_label: bool) -> Kind:
     """The kind to read a column as, given what it holds and how it is used."""
     return "code" if as_label and kind in ("number", None) else kind or "number"
+
+
+def typed_reading(
+    kinds: Mapping[str, Kind | None], labels: Collection[str], zone_of: Callable[[str], str | None]
+) -> Reading:
+    """The reading of columns that have types of their own."""
+    zones = {name: zone_of(name) for name, kind in kinds.items() if kind == "datetime"}
+    return Reading(
+        {name: settled(kind, name in labels) for name, kind in kinds.items()},
+        {name: Notation(zone=zone) for name, zone in zones.items() if zone},
+    )
+
+
+def with_types(request: Request, types: Mapping[str, pl.DataType]) -> Request:
+    """The request, carrying columns of these types."""
+    return replace(request, carried=dict(types))

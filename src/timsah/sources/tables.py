@@ -1,18 +1,23 @@
-"""Columns of pandas and Arrow tables and of dicts, taken without importing either library."""
+"""Columns of pandas and Arrow tables and of dicts. Neither is imported unless it is used."""
 
+import datetime as dt
 import math
 import numbers
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from timsah.errors import TimsahError
-from timsah.sources.columns import Numbers, as_labels, strings
-from timsah.sources.convert import Cells
+from timsah.sources.columns import as_labels, strings
+from timsah.sources.convert import Cells, convert
+from timsah.sources.lazy import first_line
 from timsah.sources.memory import MemorySource
+from timsah.sources.reading import Reading
+from timsah.sources.text.dates import fixed_offset, zone_named
 
 
 def library_of(value: object) -> set[str]:
@@ -64,18 +69,60 @@ def _from_array(name: str, array: np.ndarray) -> Cells:
     return _from_objects(array.tolist())
 
 
+def declared(categories: Cells, codes: np.ndarray) -> pl.Series:
+    """A factor whose levels are these values, in this order. The code -1 is missing."""
+    labels = as_labels(convert("", categories, Reading({"": "text"})))
+    names = labels.levels.extend_constant(None, 1).gather(labels.codes)
+    levels = pl.Enum(names.drop_nulls().unique(maintain_order=True))
+    return names.cast(levels).extend_constant(None, 1).gather(codes)
+
+
 def _from_categorical(categorical: Any) -> pl.Series:
-    categories = np.asarray(categorical.categories)
-    if categories.dtype.kind in "bf":
-        kind = Numbers(
-            categories.astype(float), "logical" if categories.dtype == bool else "number"
-        )
-        labels = as_labels(kind)
-        names = labels.levels.gather(labels.codes)
-    else:
-        names = strings([str(category) for category in categorical.categories])
-    levels = names.cast(pl.Enum(names.unique(maintain_order=True))).extend_constant(None, 1)
-    return levels.gather(np.asarray(categorical.codes))
+    categories = categorical.categories
+    numeric = np.asarray(categories).dtype.kind in "biuf"
+    values = np.asarray(categories) if numeric else strings(list(map(str, categories)))
+    return declared(values, np.asarray(categorical.codes))
+
+
+def _zone_of(values: Any) -> str | None:
+    """The time zone of a pandas or Arrow column. Polars holds no offset such as +05:30."""
+    zone = getattr(getattr(values, "type", None) or getattr(values, "dtype", None), "tz", None)
+    if isinstance(zone, dt.tzinfo) and (offset := zone.utcoffset(None)) is not None:
+        return zone_named(offset.total_seconds())
+    name = str(getattr(zone, "key", None) or getattr(zone, "zone", zone))
+    return (
+        name if fixed_offset(name) is not None or re.fullmatch(r"[\w+-]+/[\w/+-]+", name) else None
+    )
+
+
+def _in_zone(moments: pl.Series, zone: str | None) -> pl.Series:
+    """Times in UTC, shown in their zone where Polars knows it."""
+    moments = moments.dt.replace_time_zone("UTC")
+    return moments.dt.convert_time_zone(zone) if zone and "/" in zone else moments
+
+
+def _from_arrow(name: str, column: Any, ordered: bool = False) -> Cells:
+    """`ordered` says that a dictionary holds a factor's levels, and is not only compression."""
+    import pyarrow as pa
+
+    kind = column.type
+    try:
+        if pa.types.is_dictionary(kind) and (ordered or kind.ordered):
+            whole = pa.chunked_array(column).combine_chunks()
+            codes = whole.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+            return declared(_from_arrow(name, whole.dictionary), codes)
+        if pa.types.is_timestamp(kind) and kind.tz:
+            return _in_zone(pl.Series(column.cast(pa.timestamp(kind.unit))), _zone_of(column))
+        if getattr(kind, "extension_name", None) == "pandas.period":
+            return _from_pandas(name, column.to_pandas())
+        if pa.types.is_decimal256(kind) or pa.types.is_float16(kind):
+            column = column.cast(pa.float64())
+        return pl.Series(pl.from_arrow(column, rechunk=False))
+    except (pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise TimsahError(
+            f"Column {name!r} holds {kind}, which cannot be read ({first_line(error)}). "
+            "Convert it to numbers, text, logicals or dates."
+        ) from None
 
 
 def _from_pandas(name: str, column: Any) -> Cells:
@@ -86,10 +133,13 @@ def _from_pandas(name: str, column: Any) -> Cells:
     if dtype.name == "category":
         return _from_categorical(array)
     if getattr(dtype, "storage", None) == "pyarrow":
-        return pl.Series(array.__arrow_array__())
+        return _from_arrow(name, array.__arrow_array__())
+    if dtype.name.startswith("period"):
+        starts = pl.Series(_from_array(name, np.asarray(array.to_timestamp())))
+        return starts if (starts.dt.truncate("1d") != starts).any() else starts.cast(pl.Date)
     if getattr(dtype, "tz", None) is not None:
         moments = pl.Series(_from_array(name, np.asarray(array.tz_convert(None))))
-        return moments.dt.replace_time_zone("UTC")
+        return _in_zone(moments, _zone_of(column))
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         filled = array.to_numpy(dtype=dtype.numpy_dtype, na_value=0)
         gaps = np.flatnonzero(array.isna())
@@ -107,7 +157,7 @@ def cells_of(name: str, values: Any) -> Cells:
     if "pandas" in libraries and hasattr(values, "dtype"):
         return _from_pandas(name, values)
     if "pyarrow" in libraries:
-        return pl.Series(pl.from_arrow(values, rechunk=False))
+        return _from_arrow(name, values)
     return _from_objects(list(values) if _is_sequence(values) else [values])
 
 
@@ -115,31 +165,78 @@ def _is_sequence(values: object) -> bool:
     return isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping)
 
 
-class _Columns:
+class _Table(MemorySource):
     """Looks a column up by its name as text, which a table's own labels need not be."""
 
-    def __init__(self, table: Any, labels: Iterable[object]) -> None:
-        self.table = table
+    def __init__(self, table: Any, labels: Iterable[object], size: int) -> None:
         named = [(str(label), label) for label in labels]
-        self.labels = dict(named)
+        self.table, self.labels = table, dict(named)
         self.repeated = {n for n, count in Counter(n for n, _ in named).items() if count > 1}
+        super().__init__(self.labels, self.fetch, size)
 
-    def __call__(self, name: str) -> Cells:
+    def column(self, name: str) -> Any:
         if name in self.repeated:
             raise TimsahError(f"More than one column is named {name!r}. Rename all but one.")
-        return cells_of(name, self.table[self.labels[name]])
+        return self.table[self.labels[name]]
+
+    def fetch(self, name: str) -> Cells:
+        return cells_of(name, self.column(name))
+
+    def zone(self, name: str) -> str | None:
+        return _zone_of(self.column(name)) or super().zone(name)
+
+
+class _ArrowTable(_Table):
+    steady = True
+
+    def fetch(self, name: str) -> Cells:
+        return _from_arrow(name, self.column(name), has_factors(self.table.schema.metadata or {}))
+
+
+class _Aligned(_Table):
+    """A dict whose pandas Series differ in their index. As in pandas, the rows are their union."""
+
+    def __init__(self, table: Mapping[Any, Any], indexes: list[Any]) -> None:
+        self.index = indexes[0]
+        for index in indexes[1:]:
+            if self.index.is_unique and index.is_unique:
+                self.index = self.index.union(index, sort=False)
+        super().__init__(table, table, len(self.index))
+
+    def column(self, name: str) -> Any:
+        values = super().column(name)
+        if not _is_sequence(values):
+            return [values] * self.size
+        if _is_series(values) and values.index.equals(self.index):
+            return values
+        if _is_series(values) and values.index.is_unique and self.index.is_unique:
+            # A gap must not turn long ids into floats.
+            return (values.convert_dtypes() if values.dtype.kind in "iu" else values).reindex(
+                self.index
+            )
+        raise TimsahError(
+            f"The Series in data have different indexes, and column {name!r} cannot be lined up "
+            "with them. Put the columns in one DataFrame, or pass .to_numpy() of each."
+        )
+
+
+def _is_series(values: object) -> bool:
+    return hasattr(values, "iloc") and "pandas" in library_of(values)
+
+
+def has_factors(metadata: Collection[str | bytes]) -> bool:
+    """Whether pandas or R wrote an Arrow table, whose dictionaries are then factors' levels."""
+    return any(key in metadata for key in ("pandas", b"pandas", "r", b"r"))
 
 
 def pandas_source(frame: Any) -> MemorySource:
     """A pandas DataFrame. Its index is ignored: rows are known by position."""
-    columns = _Columns(frame.copy(deep=False), frame.columns.tolist())
-    return MemorySource(columns.labels, columns, len(frame))
+    return _Table(frame.copy(deep=False), frame.columns.tolist(), len(frame))
 
 
 def arrow_source(table: Any) -> MemorySource:
     """A PyArrow table. Only the columns that are used are converted."""
-    columns = _Columns(table, table.column_names)
-    return MemorySource(columns.labels, columns, table.num_rows)
+    return _ArrowTable(table, table.column_names, table.num_rows)
 
 
 def mapping_source(mapping: Mapping[Any, Any]) -> MemorySource:
@@ -149,7 +246,9 @@ def mapping_source(mapping: Mapping[Any, Any]) -> MemorySource:
         for label, values in mapping.items()
         if _is_sequence(values) and getattr(values, "ndim", 1) != 0
     }
+    indexes: list[Any] = [values.index for values in sized.values() if _is_series(values)]
+    if not all(index.equals(indexes[0]) for index in indexes[1:]):
+        return _Aligned({**mapping, **sized}, indexes)
     size = len(next(iter(sized.values()))) if sized else min(1, len(mapping))
     table = {label: sized[label] if label in sized else [v] * size for label, v in mapping.items()}
-    columns = _Columns(table, table)
-    return MemorySource(columns.labels, columns, size)
+    return _Table(table, table, size)

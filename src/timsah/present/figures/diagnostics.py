@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -147,9 +148,14 @@ class Diagnosed:
         """A row beyond a dashed contour of Cook's distance moves the fit by itself."""
         self._scatter(axes, "hat", lambda rows: rows.values["std_resid"], "cooksd")
         axes.axhline(0, color=GREY, linestyle=":", linewidth=1)
+        entries: list[tuple[Artist, str]] = []
+        # A row of leverage 1 has no residual to standardise, but is the one that matters most.
+        if len(pinned := self.extreme.rows[self.extreme.values["hat"] == 1] + 1):
+            rows = ", ".join(map(str, pinned[:LABELLED])) + ", …" * (len(pinned) > LABELLED)
+            mark = axes.scatter([1], [0], s=60, marker="D", color=RED, zorder=4)
+            entries.append((mark, self.words("pinned_rows", rows=rows)))
         axes.set(xlim=(0, axes.get_xlim()[1]), ylim=axes.get_ylim())
         hat = np.linspace(0, min(axes.get_xlim()[1], 1), 200)[1:]
-        entries = []
         for distance, dashes in ((0.5, "--"), (1, "-.")):
             height = np.sqrt(distance * self.model.solution.rank * (1 - hat) / hat)
             line, _ = axes.plot(hat, height, hat, -height, color=GREY, ls=dashes, linewidth=1)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from timsah.arrays import Floats
 from timsah.design.frame import predictors
-from timsah.design.recipe import having
+from timsah.design.recipe import like_the_fit
 from timsah.errors import TimsahError
 from timsah.fitting.prediction import Predictor
 from timsah.formula import syntax
@@ -148,9 +148,12 @@ def _marked(effects: Effects, at: Any, names: Sequence[str]) -> Mapping[str, Col
         if len(numeric) != 1:
             raise TimsahError("at= needs a name for each value here, as in at={'x': 4}.")
         at = {numeric[0]: at}
-    kinds = {name: effects.model.recipe.kinds[name] for name in effects.chosen(list(at))}
-    source = having(mapping_source(at), kinds)
-    columns = next(source.parts(Request(kinds)))().columns
+    fitted = Request(effects.model.recipe.reading.only(effects.chosen(list(at))))
+    source, request = like_the_fit(mapping_source(at), fitted)
+    batch = next(source.parts(request))()
+    if batch.size != 1:
+        raise TimsahError("at= marks one prediction, so it takes one value for each name.")
+    columns = batch.columns
     return {name: rows_of(column, np.zeros(1, int)) for name, column in columns.items()}
 
 
@@ -243,5 +246,6 @@ def effects_figure(
             each[0], look, xlabel=words("row"), ylabel=syntax.label(model.formula.response)
         )
     shaded = words(f"{kind}_band", level=f"{100 * level:g}") if kind else None
-    canvas.footnote(each[0], [shaded, *effect_notes(painter, names)])
+    weighed = words("typical_weight") if band and band.weights else None
+    canvas.footnote(each[0], [shaded, weighed, *effect_notes(painter, names)])
     return figure

@@ -22,6 +22,7 @@ from timsah.inference.covariance import Estimates
 from timsah.inference.effects import Effects
 from timsah.inference.intervals import Band
 from timsah.inference.sampling import sample_rows
+from timsah.locks import fork_safe_lock
 from timsah.present import analysis, numbers
 from timsah.present.figures import canvas, effects
 from timsah.present.figures.diagnostics import Diagnosed
@@ -31,16 +32,17 @@ from timsah.present.wording import Words, words_in
 from timsah.writing import PathLike
 
 EQUATION_TERMS, PLOTTED_TERMS, LISTED_TERMS, EFFECT_PANELS = 10, 30, 200, 10
+_drawing = fork_safe_lock()  # Matplotlib's settings are shared by all threads
 
 
 def _svg(draw: Callable[[Axes], None], width: float = 4.4, height: float = 3.3) -> Markup:
     """One panel, with its text kept as text so that the page can colour it."""
-    figure = canvas.Figure(figsize=(width, height), layout="constrained")
-    draw(canvas.style(figure.add_subplot()))
     buffer = io.StringIO()
     blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+    with _drawing, matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser supplies the fonts
+        figure = canvas.Figure(figsize=(width, height), layout="constrained")
+        draw(canvas.style(figure.add_subplot()))
         figure.savefig(buffer, format="svg", dpi=130, transparent=True, metadata=blank)
     text = buffer.getvalue()
     return Markup(text[text.index("<svg") :])
@@ -137,6 +139,8 @@ def _coefficients(estimates: Estimates, words: Words) -> dict[str, Any]:
             "count": words.count(robust.clusters),
         }
         notes.append(words("clustered_errors" if robust.cluster else "robust_errors", **details))
+    if estimates.rounding_note():
+        notes.append(words("only_rounding"))
     if len(listed) < len(tidy):
         notes.append(words("first_rows", shown=len(listed), count=words.count(len(tidy))))
     unsure = {row["term"] for row in listed[() in model.coding.spans :] if row["p_value"] > 0.05}
@@ -159,14 +163,21 @@ def _quality(estimates: Estimates, found: dict[str, Any], words: Words) -> list[
     return [(name, value) for name, value in figures if value]
 
 
-def _checks(model: Model, words: Words) -> dict[str, Any]:
+def _checks(estimates: Estimates, words: Words) -> dict[str, Any]:
+    model = estimates.model
     diagnosed, table = Diagnosed.of(model, words), diagnostics.diagnose(model)
     panels = [
         {"svg": _svg(draw), "alt": words(f"{key}_alt")} for key, draw in diagnosed.painters.items()
     ]
     names = [*diagnostics.TESTS[:-1], words("outlier_test")]
+    named = {diagnostics.INFLUENCE: words("cook_distance"), diagnostics.LEVERAGE: words("leverage")}
+    names += [named[test] for test in table["test"][len(names) :]]
     tests = zip(
-        names, table["statistic"], table["p_value"], analysis.meanings(table, words), strict=True
+        names,
+        table["statistic"],
+        table["p_value"],
+        analysis.meanings(estimates, table, words),
+        strict=True,
     )
     return {"panels": panels, "note": diagnosed.note, "tests": list(tests)}
 
@@ -218,7 +229,7 @@ def write_report(estimates: Estimates, path: PathLike, lang: str, title: str | N
         .head(min(LISTED_TERMS, len(table) - 1))
         .vstack(table[-1])
         .rows(),
-        checks=testable and _checks(model, words),
+        checks=testable and _checks(estimates, words),
         row_counts=_row_counts(model, words),
         command=command(model, "fit", "lm", options),
         number=_shown,

@@ -1,74 +1,69 @@
-"""CSV and its relatives, plain or gzipped, in any encoding."""
+"""CSV and its relatives, plain or compressed, in any encoding."""
 
 import contextlib
 import copy
-import csv
 import functools
 import io
 import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from timsah import limits
 from timsah.errors import TimsahError, shorten
-from timsah.sources.files.fields import all_have, line_fields
+from timsah.sources.files import quoting
+from timsah.sources.files.encoding import UTF8, encoding_of, is_unicode
 from timsah.sources.files.file import File
-from timsah.sources.files.shape import HEAD_LINES, Record, Shape, find_shape, header_line, records
+from timsah.sources.files.rows import BadLineError, Rows
+from timsah.sources.files.shape import HEAD_LINES, Shape, find_shape, header_line
 from timsah.sources.files.text import Block, TextFile, block_sizes
+from timsah.sources.reading import Reading
+from timsah.sources.text.evidence import Evidence
 
 HEAD_BYTES = 1 << 16
 TITLE_LINES = 30
-COMMON_GAPS = ["NA", "N/A", "#N/A", "NULL", "?", "-"]
-ENCODINGS = [
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "cp1254",
-    "cp1251",
-    "cp1253",
-    "cp932",
-    "gb18030",
-    "cp949",
-]
-
-
-def _open_quote(data: bytes) -> bool:
-    return b'"' in data and bool(np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')) % 2)
+NOTE_LINES = 50  # a bad line this near the end may be a note
+COMMON_GAPS = ("NA", "N/A", "#N/A", "NULL", "?", "-", "..")
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_UNDECODED = "\ufffd"
 
 
 class Delimited(TextFile):
-    """Polars splits the blocks that are regular, and the `csv` module those that are not."""
+    """Finds the table in a file, cuts it into blocks, and says on which line a fault lies."""
 
-    span: tuple[int, int] | None = None  # the bytes in which this piece's lines start
+    span: tuple[int, int] | None = None  # the bytes near which this piece starts and ends
 
     def opened(self) -> contextlib.AbstractContextManager[tuple[Any, Any]]:
         """The content, and the file whose position shows progress."""
         return self.stored.opened()
 
     @functools.cached_property
-    def _head(self) -> bytes:
+    def head(self) -> bytes:
+        """Its first bytes, with no character cut in two."""
         with self.opened() as (content, _):
-            return bytes(content.read(HEAD_BYTES))
+            data = bytes(content.read(HEAD_BYTES))
+        return data if len(data) < HEAD_BYTES else data.rstrip(bytes(range(128, 256)))
 
     @functools.cached_property
     def encoding(self) -> str:
-        """Given, or told from the first 64 KB."""
-        import chardet
-
+        """Given, or told from the first 64 KB, or that of the files read with it."""
         if self.options.encoding:
             return self.options.encoding
-        found = chardet.detect(self._head, include_encodings=ENCODINGS, no_match_encoding="utf-8")
-        name = (found["encoding"] or "utf-8").lower()
-        return "utf-8-sig" if name in ("ascii", "utf-8") else name
+        own = encoding_of(self.head)
+        undecided = not is_unicode(own) or (own == UTF8 and self.head.isascii())
+        return self.options.legacy if undecided and self.options.legacy else own
+
+    @property
+    def assumed_encoding(self) -> str | None:
+        """The legacy encoding that was guessed, if one was."""
+        return None if self.options.encoding or is_unicode(self.encoding) else self.encoding
 
     def _undecodable(self, line: int | None = None) -> TimsahError:
         return self.stored.problem(
-            f"some bytes are not {self.encoding.removesuffix('-sig').upper()} text. Name the "
+            f"some bytes are not {self.encoding.upper()} text. Name the "
             "encoding, as in encoding='cp1252' (on the command line, --encoding).",
             line,
         )
@@ -81,34 +76,36 @@ class Delimited(TextFile):
             while len(lines) < most and room > 0 and (line := text.readline(room)):
                 lines.append(line.lstrip("\ufeff"))
                 room -= len(line)
-        if any("\0" in line for line in lines):
+        if any("\0" in line for line in lines[:2]):
             raise self.stored.problem("it is not in a format that can be read. Save it as CSV.")
         if room <= 0 and len(lines) < 3:
             raise self.too_long()
+        if self.options.quote == "none":
+            lines = [line.replace('"', quoting.LITERAL) for line in lines]
         return lines[:-1] if room <= 0 else lines
 
     def headed_by(self, wanted: Collection[str]) -> File:
         """A title can look like a header, and a header like a comment. The names settle it."""
-        if self.options.skip is not None or self.options.names is not None:
+        options = self.options
+        if options.names is not None:
             return self
-        line = header_line(self._first_lines(), wanted, self.shape.skipped + TITLE_LINES)
-        return self if line is None else type(self)(self.stored, replace(self.options, skip=line))
+        last = self.shape.skipped + TITLE_LINES
+        among = range(last + 1) if options.skip is None else [options.skip]
+        line = header_line(self._first_lines(), wanted, among)
+        return self if line is None else self.with_options(replace(options, skip=line, headed=True))
 
     @functools.cached_property
     def shape(self) -> Shape:
         """The separator and the header."""
-        lines, options = self._first_lines(), self.options
+        lines = self._first_lines()
         try:
-            shape = find_shape(lines, options.separator, options.names, options.skip)
-        except (TimsahError, csv.Error) as error:
+            return find_shape(lines, self.options)
+        except TimsahError as error:
             raise self.stored.problem(str(error)) from None
-        if "\ufffd" in "".join(shape.names):
-            raise self._undecodable(shape.skipped)
-        return shape
 
     @property
-    def separator(self) -> str:
-        """Between the fields."""
+    def dialect(self) -> str:
+        """The separator."""
         return self.shape.separator
 
     @functools.cached_property
@@ -119,183 +116,183 @@ class Delimited(TextFile):
     @functools.cached_property
     def _as_it_stands(self) -> bool:
         """Whether Polars can take the bytes, with no change of encoding or of line ends."""
-        bare_return = b"\r" in self._head[:-1].replace(b"\r\n", b"")
+        bare_return = b"\r" in self.head[:-1].replace(b"\r\n", b"")
         return self.encoding.lower().replace("-", "").startswith("utf8") and not bare_return
 
-    def blocks(self, first: int, later: int = 0, *, whole: bool = False) -> Iterator[Block]:
-        """A block that ends inside quotes runs on until they close."""
-        begin, last = (0, None) if whole or self.span is None else self.span
-        with self.opened() as (content, raw):
-            stream = content if self._as_it_stands else io.TextIOWrapper(content, self.encoding)
-            try:
-                above = [stream.readline() for _ in range(self.shape.skipped)]
-                if not above and self._as_it_stands and self._head.startswith(b"\xef\xbb\xbf"):
-                    above = [stream.read(3)]
-                start = sum(len(s.encode() if isinstance(s, str) else s) for s in above)
-                if begin > start:
-                    stream.seek(begin - 1)
-                    start = begin - 1 + len(stream.readline())
-                for count, most in enumerate(block_sizes(first, later)):
-                    room = most if last is None else min(most, last - 1 - start)
-                    data = self._closed(self.cut(stream, room), stream) if room >= 0 else b""
-                    if count and not data:
-                        return
-                    if len(self.shape.names) == 1 and raw.tell() >= self.stored.size:
-                        data = self._closed(self._without_last_blanks(data, stream), stream)
-                    yield Block(data, start, raw.tell() / max(1, self.stored.size))
-                    start += len(data)
-            except UnicodeError:
-                raise self._undecodable() from None
+    def _boundary(self, stream: Any, offset: int) -> int:
+        """The first line's start from here on that cannot lie inside a quoted cell."""
+        stream.seek(max(0, offset - limits.CELL_BYTES))
+        before = stream.read(min(offset, limits.CELL_BYTES) - 1) + self.cut(stream, 0)
+        opens, since = quoting.last_quote_opens(before, self.shape.separator), stream.tell()
+        while opens and stream.tell() < since + limits.CELL_BYTES and (line := self.cut(stream, 0)):
+            if (verdict := quoting.last_quote_opens(line, self.shape.separator)) is not None:
+                opens, since = verdict, stream.tell()
+        return int(stream.tell())
+
+    def _closed(self, data: bytes, stream: Any) -> bytes:
+        """A block that may end inside quotes runs on until they close."""
+        separator = self.shape.separator
+        start = None if self.options.quote == "none" else quoting.open_cell(data, separator)
+        done: list[bytes] = []
+        while start is not None:
+            done, cell, room = [*done, data[:start]], [data[start:]], limits.CELL_BYTES
+            while room > 0 and (line := self.cut(stream, 0)):
+                cell.append(line)
+                room -= len(line)
+                if quoting.last_quote_opens(line, separator) is not None:
+                    break
+            data = b"".join(cell)
+            start = quoting.open_cell(data, separator) if room > 0 and line else None
+        return b"".join([*done, data])
 
     def _without_last_blanks(self, data: bytes, stream: Any) -> bytes:
         rest = self.cut(stream, HEAD_BYTES)
         return data + rest if rest.strip() else data.rstrip()
 
-    def _closed(self, data: bytes, stream: Any) -> bytes:
-        more, is_open, room = [data], _open_quote(data), limits.LINE_BYTES // 16
-        while is_open and room > 0 and (line := self.cut(stream, 0)):
-            more.append(line)
-            is_open, room = is_open ^ bool(line.count(b'"') % 2), room - len(line)
-        return b"".join(more)
+    def _all_blocks(self, first: int, later: int, span: tuple[int, int] | None) -> Iterator[Block]:
+        with self.opened() as (content, raw):
+            stream = content
+            if not self._as_it_stands:
+                stream = io.TextIOWrapper(content, self.encoding, "surrogateescape")
+            try:
+                start = sum(len(self.cut(stream, 0)) for _ in range(self.shape.skipped))
+                end = None
+                if span is not None:
+                    end = self._boundary(stream, max(span[1], start + 1))
+                    start = self._boundary(stream, max(span[0], start + 1)) if span[0] else start
+                    stream.seek(start)
+                for count, most in enumerate(block_sizes(first, later)):
+                    room = most if end is None else min(most, end - 1 - start)
+                    data = self.cut(stream, room) if room >= 0 else b""
+                    if count and not data:
+                        return
+                    if len(self.shape.names) == 1 and raw.tell() >= self.stored.size:
+                        data = self._without_last_blanks(data, stream)
+                    bare = data if start else data.removeprefix(_BYTE_ORDER_MARK)
+                    whole = bare if room < most else self._closed(bare, stream)
+                    yield Block(whole, start, raw.tell() / max(1, self.stored.size))
+                    start += len(whole) + len(data) - len(bare)
+            except UnicodeError:
+                raise self._undecodable() from None
 
-    def _lines_before(self, block: Block) -> int:
-        count = self.shape.skipped
-        for earlier in self.blocks(1 << 23, whole=True):
+    def blocks(self, first: int, later: int = 0) -> Iterator[Block]:
+        """The records of this piece, as far as `rows` allows."""
+        left = self.options.rows
+        for block in self._all_blocks(first, later, self.span):
+            if left is not None:
+                rows = self._rows(block)
+                if len(rows.spans[0]) > left:
+                    lines = block.data.split(b"\n")[: rows.line_of(left)]
+                    yield replace(block, data=b"\n".join([*lines, b""]))
+                    return
+                left -= len(rows.spans[0])
+            yield block
+            if left == 0:
+                return
+
+    def _rows(self, block: Block) -> Rows:
+        return Rows(block.data, self.shape, self.options.quote)
+
+    def _before(self, block: Block) -> Iterator[Block]:
+        for earlier in self._all_blocks(1 << 23, 0, None):
             if earlier.start >= block.start:
-                break
-            count += earlier.data.count(b"\n", 0, block.start - earlier.start)
-        return count
+                return
+            yield replace(earlier, data=earlier.data[: block.start - earlier.start])
 
-    def _records(self, block: Block) -> Iterator[Record]:
-        """The rows of a block that are not empty, each with one cell for every field."""
-        try:
-            lines = io.StringIO(block.data.decode().rstrip("\x1a"), newline=None)
-        except UnicodeDecodeError as error:
-            line = self._lines_before(block) + block.data.count(b"\n", 0, error.start) + 1
-            raise self._undecodable(line) from None
-        width = len(self.shape.names)
-        needed = max(k for k, name in enumerate(self.shape.names) if name) + 1
-        for record in records(lines, self.separator):
-            cells = record.cells
-            if not any(cells) and width == 1:  # in one column, that is how a missing value looks
-                cells[:] = [""]
-            elif not any(cells) or (cells[0].startswith("#") and len(cells) != width):
-                continue
-            if len(cells) < needed or any(cells[width:]):
-                raise self.stored.problem(
-                    f"this line has {len(cells)} fields, where the header has {width}: "
-                    f"{shorten(self.separator.join(cells), 60)!r}. The file is ragged or cut "
-                    "short. Correct or remove the line, or name the separator with sep=.",
-                    self._lines_before(block) + record.first + 1,
-                )
-            if record.end > record.first + 1 and _open_quote(block.data) and not lines.read(1):
-                raise self.stored.problem(
-                    "a quote opens here and never closes. Close or remove it.",
-                    self._lines_before(block) + record.first + 1,
-                )
-            cells += [""] * (width - len(cells))
-            yield record
+    def _line(self, block: Block, line: int) -> int:
+        above = sum(earlier.data.count(b"\n") for earlier in self._before(block))
+        return self.shape.skipped + above + line + 1
 
     def line_of(self, block: Block, row: int) -> int:
         """The line on which a row of a block stands."""
-        record = next(itertools.islice(self._records(block), row, None), None)
-        return self._lines_before(block) + (record.first if record else row) + 1
+        return self._line(block, self._rows(block).line_of(row))
+
+    def evidence(self, block: Block, names: Collection[str]) -> dict[str, Evidence]:
+        """Notes that fill only the first cell of the last lines must not make a column text."""
+        found, first = super().evidence(block, names), self.shape.names[0]
+        if first in found and 0 < found[first].share("number") < 1 < len(self.shape.names):
+            empty_rest = self.shape.separator.encode() * (len(self.shape.names) - 1)
+            lines = reversed(block.data[-HEAD_BYTES:].rstrip(b"\r\n").splitlines())
+            notes = list(itertools.takewhile(lambda line: line.endswith(empty_rest), lines))
+            found[first] += Evidence(Counter(note=sum(line != empty_rest for line in notes)))
+        return found
+
+    def about_notes(self, block: Block, row: int) -> str:
+        """Offers `rows`, for a line near the end."""
+        end = block.start + len(block.data) + NOTE_LINES * 200
+        later = (b for b in self._all_blocks(1 << 23, 0, None) if b.start + len(b.data) > end)
+        if row < 0 or len(self._rows(block).spans[0]) - row > NOTE_LINES or next(later, None):
+            return ""
+        count = row + sum(len(self._rows(earlier).spans[0]) for earlier in self._before(block))
+        return f" If the notes under the table begin here, give rows={count}." if count else ""
 
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
-        unique = set(self.unique_names)
-        return {name: k for k, name in enumerate(self.shape.names) if name in unique}
+        counts = Counter(self.names)
+        return {name: k for k, name in enumerate(self.shape.names) if counts[name] == 1}
 
     def _fields(self, names: Collection[str]) -> dict[str, int]:
-        if repeated := [name for name in names if name not in self._positions]:
-            raise self.stored.problem(
-                f"more than one column is named {repeated[0]!r}. Rename all but one."
-            )
+        for name in names:
+            if name not in self._positions:
+                raise self.stored.problem(
+                    f"more than one column is named {shorten(name)!r}. Rename all but one, or "
+                    "give every column's name with names=."
+                )
+            if _UNDECODED in name:
+                raise self._undecodable(self.shape.skipped)
         return {name: self._positions[name] for name in names}
 
-    def _regular(
-        self, data: bytes, fields: dict[str, int], plain: Collection[str]
-    ) -> pl.DataFrame | None:
-        """The table, if every line is empty or has the header's number of fields."""
-        width, numeric = len(self.shape.names), {fields[name] for name in plain}
-        table = pl.read_csv(
-            data,
-            has_header=False,
-            separator=self.separator,
-            schema={str(k): pl.Float64 if k in numeric else pl.String for k in range(width)},
-            columns=sorted(fields.values()),
-            # Among text, only NA is a gap.
-            null_values=(COMMON_GAPS if len(plain) == len(fields) else "NA")
-            if self.troubles
-            else None,
-            # Polars would take a point for a decimal mark too, but this block has none.
-            decimal_comma=bool(plain) and self._mark == "," and self.separator != ",",
-        )
-        empty = np.zeros(0, int)
-        in_doubt = len(fields) < width or table.to_series(width - 1).has_nulls()
-        if (
-            in_doubt
-            and width > 1
-            and (
-                table.to_series().has_nulls()
-                or not all_have(data, self.separator, width, table.height)
+    def _as_written(self, block: Block, rows: Rows, cells: pl.Series) -> pl.Series:
+        """Text with its quotes put back. Only here do bad bytes and unclosed quotes count."""
+        if cells.dtype != pl.String:
+            return cells
+        undecoded = cells.str.contains(_UNDECODED, literal=True)
+        if undecoded.any() and _UNDECODED.encode() not in block.data:
+            raise self._undecodable(self.line_of(block, int(undecoded.arg_true()[0])))
+        if not rows.is_marked:
+            return cells
+        if (unclosed := cells.str.contains(quoting.UNCLOSED, literal=True)).any():
+            raise self.stored.problem(
+                "a quote opens here and never closes. Close or remove it, or give quote='none'.",
+                self.line_of(block, int(unclosed.arg_true()[0])),
             )
-        ):
-            ends, counts = line_fields(data, self.separator)
-            if len(ends) != table.height:
-                return None
-            starts, filler = np.append(0, ends[:-1] + 1), b' \t\r"' + self.separator.encode()
-            suspect = counts != width
-            if table.to_series().has_nulls():
-                suspect |= table.to_series().is_null().to_numpy() & (ends - starts <= 4 * width)
-            rows = np.flatnonzero(suspect)
-            empty = rows[
-                np.array([not data[starts[k] : ends[k]].strip(filler) for k in rows], bool)
-            ]
-            if np.count_nonzero(counts != width) > np.count_nonzero(counts[empty] != width):
-                return None
-        if len(empty):
-            table = table.filter(pl.repeat(True, table.height, eager=True).scatter(empty, False))
-        table.columns = sorted(fields, key=fields.__getitem__)
-        return table
+        return cells.str.replace_all(quoting.LITERAL, '"', literal=True)
 
     def table(
-        self, block: Block, text: Collection[str], plain: Collection[str] = ()
+        self, block: Block, names: Collection[str], plain: Collection[str], reading: Reading
     ) -> pl.DataFrame:
-        """Some columns as text, and others as Float64 where the block is regular."""
-        fields, data = self._fields([*text, *plain]), block.data
-        data = data.lstrip(b"\r\n") if len(self.shape.names) > 1 else data
-        quoted = b'"' in data
-        if (
-            self.separator == " "
-            and not quoted
-            and (b"  " in data or b"\t" in data or b" \n" in data or b"\n " in data)
-        ):
-            data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
-        loose = quoted and (_open_quote(data) or (self.separator + ' "').encode() in data)
-        if data and fields and not loose:
-            try:
-                if (table := self._regular(data, fields, plain)) is not None:
-                    return table
-            except pl.exceptions.PolarsError:
-                if plain:
-                    raise
-        try:
-            rows = [record.cells for record in self._records(block)]
-        except csv.Error as error:
-            raise self.stored.problem(f"{error}. Check its quotes.") from None
-        return pl.DataFrame(
-            [pl.Series(n, [row[k] or None for row in rows], pl.String) for n, k in fields.items()]
+        """Plain numbers are parsed as they are read, which is three times as fast."""
+        fields, rows = self._fields(names), self._rows(block)
+        written = {name: reading.notation(name) for name in plain}
+        # Told of decimal commas, Polars still takes a point for one, and does so in every column.
+        marks = {notation.decimal for notation in written.values()}
+        comma = marks == {","} and self.shape.separator != "," and b"." not in block.data
+        mark = "," if comma else "."
+        quick = {n: w for n, w in written.items() if w.plain != "no" and w.decimal == mark}
+        gaps = (
+            COMMON_GAPS if len(quick) == len(fields) else ("NA",) * (self.options.missing is None)
         )
+        gapless = all(notation.plain == "yes" for notation in quick.values())
+        try:
+            table = rows.table(
+                [k for name, k in fields.items() if name not in quick],
+                [fields[name] for name in quick],
+                [(), gaps] if gapless else [gaps],
+                comma,
+            )
+        except BadLineError as bad:
+            cause = bad.cause + self.about_notes(block, bad.row)
+            raise self.stored.problem(cause, self._line(block, bad.line)) from None
+        table.columns = sorted(fields, key=fields.__getitem__)
+        return pl.DataFrame([self._as_written(block, rows, cells) for cells in table])
 
     def pieces(self, size: int) -> Sequence[File]:
-        """A plain file divides at line ends, unless its cells hold line ends too."""
+        """A plain file divides between its records."""
         with self.opened() as (content, raw):
-            divisible = content is raw and self._as_it_stands
-        if not divisible or any(line.count(b'"') % 2 for line in self._head.split(b"\n")[:-1]):
-            return [self]
+            if content is not raw or not self._as_it_stands or self.options.rows:
+                return [self]
         found = []
         for start in range(0, self.stored.size, size):
             found.append(piece := copy.copy(self))
-            piece.span = start, start + size
+            piece.span = start, min(start + size, self.stored.size)
         return found

@@ -1,7 +1,7 @@
-"""Counts the fields on each line of a block, on bitmaps of its bytes.
+"""Counts the fields on each line of a block, and checks its quotes, on bitmaps of its bytes.
 
-Polars pads a short line, and ignores a long one when it reads only some columns, so it cannot be
-left to notice that cells have slipped into the wrong column.
+Polars pads a short line, ignores a long one when it reads only some columns, and pairs any two
+quotes. So it cannot be left to notice that cells have slipped, or that rows have vanished.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from timsah.arrays import Integers
 
 _STRIDE = 1 << 18  # bytes compared at a time, so that they stay in the cache
+_ONE, _LAST = np.uint64(1), np.uint64(63)
 
 
 def _bitmaps(data: np.ndarray, characters: bytes) -> np.ndarray:
@@ -22,47 +23,69 @@ def _bitmaps(data: np.ndarray, characters: bytes) -> np.ndarray:
 
 
 def _inside(quotes: np.ndarray) -> np.ndarray:
-    """The bits that follow an odd number of quotes."""
+    """The bits from each odd quote up to the next quote."""
     for shift in (1, 2, 4, 8, 16, 32):
         quotes = quotes ^ (quotes << np.uint64(shift))
-    carried = np.bitwise_xor.accumulate(quotes >> np.uint64(63))
+    carried = np.bitwise_xor.accumulate(quotes >> _LAST)
     quotes[1:] ^= np.uint64(0) - carried[:-1]
     return quotes
 
 
-def _marks(block: bytes, separator: str) -> tuple[np.ndarray, np.ndarray]:
-    """The separators and the line ends that lie outside quotes."""
-    characters = separator.encode() + b"\n" + b'"' * (b'"' in block)
-    separators, breaks, *quotes = _bitmaps(np.frombuffer(block, np.uint8), characters)
-    outside = ~_inside(quotes[0]) if quotes else None
-    return (separators, breaks) if outside is None else (separators & outside, breaks & outside)
+def _positions(bits: np.ndarray) -> Integers:
+    return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(bool))
 
 
-def all_have(block: bytes, separator: str, width: int, lines: int) -> bool:
-    """Whether there are this many lines, each of `width` fields. Quicker than counting each."""
-    separators, breaks = _marks(block, separator)
-    # Each field adds 1, and each line takes the header's away, so every line must end at 0.
-    changes = np.bitwise_count(separators) - (width - 1) * np.bitwise_count(breaks).astype(np.int32)
-    words = np.flatnonzero(breaks != 0)
-    balance = (np.cumsum(changes, dtype=np.int32) - changes)[words]
-    separators, breaks, seen = separators[words], breaks[words], 0
-    while len(breaks):
-        before = breaks - np.uint64(1)
-        balance -= width - 1
-        if (balance + np.bitwise_count(separators & before & ~breaks)).any():
-            return False
-        seen, breaks = seen + len(breaks), breaks & before
-        more = np.flatnonzero(breaks != 0)
-        separators, breaks, balance = separators[more], breaks[more], balance[more]
-    return seen == lines
+def _are_regular(quotes: np.ndarray, inside: np.ndarray, edges: np.ndarray) -> bool:
+    """Whether each opening quote follows an edge of a cell, and each closing one precedes one."""
+    after_edge = edges << _ONE | np.append(_ONE, edges[:-1] >> _LAST)
+    before_edge = edges >> _ONE | np.append(edges[1:] << _LAST, np.uint64(0))
+    misplaced = quotes & ~(inside & after_edge | ~inside & before_edge)
+    return not (misplaced.any() or inside[-1] >> _LAST)
 
 
-def line_fields(block: bytes, separator: str) -> tuple[Integers, Integers]:
-    """Where each record ends, and how many fields it has."""
-    separators, breaks = _marks(block, separator)
-    ends = np.flatnonzero(np.unpackbits(breaks.view(np.uint8), bitorder="little").view(bool))
-    if not block.endswith(b"\n"):
-        ends = np.append(ends, len(block))
-    words, totals = ends >> 6, np.cumsum(np.bitwise_count(separators), dtype=np.int64)
-    before = totals[words] - np.bitwise_count(separators[words] >> (ends & 63).astype(np.uint64))
-    return ends, np.diff(before, prepend=0) + 1
+class Fields:
+    """The separators and line ends outside the quotes of a block that ends with a line end."""
+
+    def __init__(self, block: bytes, separator: str) -> None:
+        self.block, self.is_regular = block, True
+        characters = separator.encode() + b"\n"
+        if b'"' in block:
+            characters += b'"' + b"\r" * (b"\r" in block)
+        bitmaps = _bitmaps(np.frombuffer(block, np.uint8), characters)
+        self.separators, self.breaks = bitmaps[:2]
+        self.quoted_breaks = self.breaks[:0]
+        if len(characters) > 2:
+            inside = _inside(bitmaps[2])
+            self.is_regular = _are_regular(bitmaps[2], inside, np.bitwise_or.reduce(bitmaps))
+            self.quoted_breaks = self.breaks & inside
+            self.separators, self.breaks = self.separators & ~inside, self.breaks & ~inside
+
+    def all_have(self, width: int) -> bool:
+        """Whether every record has `width` fields. Quicker than counting each."""
+        separators, breaks = self.separators, self.breaks
+        # Each field adds 1, and each line takes the header's away, so every line must end at 0.
+        lines = np.bitwise_count(breaks).astype(np.int32)
+        changes = np.bitwise_count(separators) - (width - 1) * lines
+        words = np.flatnonzero(breaks != 0)
+        balance = (np.cumsum(changes, dtype=np.int32) - changes)[words]
+        separators, breaks = separators[words], breaks[words]
+        while len(breaks):
+            before = breaks - _ONE
+            balance -= width - 1
+            if (balance + np.bitwise_count(separators & before & ~breaks)).any():
+                return False
+            breaks = breaks & before
+            more = np.flatnonzero(breaks != 0)
+            separators, breaks, balance = separators[more], breaks[more], balance[more]
+        return True
+
+    def records(self) -> tuple[Integers, Integers, Integers]:
+        """Where each record starts, where its line end stands, and how many fields it has."""
+        ends = _positions(self.breaks)
+        words, totals = ends >> 6, np.cumsum(np.bitwise_count(self.separators), dtype=np.int64)
+        after = np.bitwise_count(self.separators[words] >> (ends & 63).astype(np.uint64))
+        return np.append(0, ends + 1)[:-1], ends, np.diff(totals[words] - after, prepend=0) + 1
+
+    def breaks_in_cells(self) -> Integers:
+        """Where the line ends inside quotes stand."""
+        return _positions(self.quoted_breaks if self.quoted_breaks.any() else self.breaks[:0])

@@ -1,9 +1,10 @@
 """Some files, read one after another as one table."""
 
 import contextlib
+import copy
 import functools
 import unicodedata
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,11 @@ import polars as pl
 
 from timsah.errors import TimsahError, listing, shorten, suggest
 from timsah.progress import progress
-from timsah.sources.columns import Kind
-from timsah.sources.files import judging
 from timsah.sources.files.file import File
-from timsah.sources.source import Batch, Part, Request, Source, settled
-
-JUDGED_FILES = 8  # more are looked at only for a column that is empty in these
+from timsah.sources.files.options import LAYOUT
+from timsah.sources.files.survey import Survey
+from timsah.sources.reading import LateEvidenceError, Reading
+from timsah.sources.source import Batch, Part, Request, Source
 
 
 def _folded(name: str) -> str:
@@ -27,14 +27,17 @@ def _folded(name: str) -> str:
 
 def _spellings(file: File, wanted: Collection[str]) -> dict[str, str]:
     """The file's own name for each wanted column that it has, in this or another letter case."""
-    own, found = set(file.names), {}
+    own, asked, found = set(file.names), set(wanted), {}
+    by_case = defaultdict(list)
+    for name in () if asked <= own else sorted(own):
+        by_case[_folded(name)].append(name)
     for name in wanted:
-        alike = [name] if name in own else sorted(n for n in own if _folded(n) == _folded(name))
+        alike = [name] if name in own else by_case[_folded(name)]
         if len(alike) > 1:
             raise file.stored.problem(
                 f"{name!r} could be any of {listing(alike)}. Spell one exactly."
             )
-        if alike and (alike == [name] or alike[0] not in wanted):
+        if alike and (alike == [name] or alike[0] not in asked):
             found[name] = alike[0]
     return found
 
@@ -64,6 +67,45 @@ def _fitting_table(file: File, wanted: Collection[str]) -> File:
     return next(iter(fitting.values()))
 
 
+def _own_names(file: File, names: Collection[str]) -> dict[str, str]:
+    own = _spellings(file, names)
+    for name in names:
+        if name not in own:
+            advice = suggest(name, file.names, "columns")
+            raise file.stored.problem(f"it has no column {shorten(name)!r}. {advice}")
+    return own
+
+
+def _recalled(file: File, fitted: Reading) -> File:
+    """With the gaps and the encoding of a fit's files, and their layout if it needs it."""
+    earlier, options = fitted.options, file.options
+    legacy = earlier.get("legacy") or earlier.get("encoding", "utf-8")
+    options = options if legacy.lower().startswith("utf") else replace(options, legacy=legacy)
+    file = file.with_options(options.filled_from(earlier, ("missing",)))
+    for table in (file, file.with_options(file.options.filled_from(earlier, LAYOUT))):
+        with contextlib.suppress(TimsahError):
+            _own_names(table, fitted.kinds)
+            return table
+    return file
+
+
+def _in_own_names(request: Request, file: File, own: Mapping[str, str]) -> Request:
+    """What a pass asks of one file."""
+    reading = request.reading
+    notations = reading.exceptions.get(file.stored.path)
+    if notations is None and file.dialect not in (None, reading.separator):
+        cause = "its separator is not that of the files before it. Read it by itself."
+        raise file.stored.problem(cause, kind=LateEvidenceError)
+    written = reading.notations if notations is None else notations
+    asked = Reading(
+        {own[name]: kind for name, kind in reading.kinds.items()},
+        {own[name]: written[name] for name in own if name in written},
+        frozenset(own[name] for name in reading.labelled if name in own),
+    )
+    carried = {own[name]: dtype for name, dtype in request.carried.items() if name in own}
+    return Request(asked, request.derived, carried)
+
+
 def _renamed(part: Part, file: File, own: Mapping[str, str], request: Request) -> Batch:
     try:
         batch = part()
@@ -71,23 +113,23 @@ def _renamed(part: Part, file: File, own: Mapping[str, str], request: Request) -
         if str(error).startswith(file.stored.label):
             raise
         raise file.stored.problem(str(error)) from None
-    by_name, carried = {series.name: series for series in batch.carried}, []
-    for name in request.carried:
-        series = by_name[own[name]] if name in own else pl.Series([None] * batch.size)
-        carried.append((series.cast(request.types[name]) if request.types else series).alias(name))
-    return Batch(
-        batch.size, {name: batch.columns[own[name]] for name in request.kinds}, tuple(carried)
+    by_name = {series.name: series for series in batch.carried}
+    carried = tuple(
+        (by_name[own[name]] if name in own else pl.Series([None] * batch.size, dtype=t)).alias(name)
+        for name, t in request.carried.items()
     )
+    return Batch(batch.size, {name: batch.columns[own[name]] for name in request.kinds}, carried)
 
 
 class FileSet(Source):
     """Its columns are the first file's. The others may have them in any order, and more."""
 
-    def __init__(
-        self, files: Sequence[File], aliases: Mapping[str, str] | None = None, lazy: bool = False
-    ) -> None:
-        self.files, self._aliases, self.lazy = files, aliases or {}, lazy
-        self._distinct = list(dict.fromkeys(files))
+    steady = True  # each pass checks that no file has changed
+
+    def __init__(self, files: Sequence[File], lazy: bool = False) -> None:
+        self.files, self.lazy = files, lazy
+        self._aliases: Mapping[str, str] = {}  # the formula's spelling of the first file's names
+        self._thorough = False
         self.paths = tuple(file.stored.path for file in self._distinct)
         if any(file.stored.keeper for file in self._distinct):
             self.paths += (Path("/dev/stdin"),)
@@ -95,80 +137,65 @@ class FileSet(Source):
         shown = '"' + files[0].stored.path.name + '"' if not files[0].stored.keeper else "stdin"
         self.label = shown if len(files) == 1 else f"c({shown}, ...)"
 
-    @functools.cached_property
+    @property
+    def _distinct(self) -> list[File]:
+        return list(dict.fromkeys(self.files))
+
+    def _with_files(self, chosen: Mapping[File, File]) -> "FileSet":
+        changed = copy.copy(self)
+        changed.files = [chosen[file] for file in self.files]
+        return changed
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The columns, as the formula spells them."""
         return tuple(dict.fromkeys(self._aliases.get(name, name) for name in self.files[0].names))
 
     def spelling(self, wanted: Collection[str]) -> "FileSet":
         """Also finds the sheet that has the columns."""
-        chosen = {file: _fitting_table(file, wanted) for file in self._distinct}
-        files = [chosen[file] for file in self.files]
-        aliases = {own: name for name, own in _spellings(files[0], wanted).items()}
-        spelt = FileSet(files, {**self._aliases, **aliases}, self.lazy)
-        spelt.arguments = self.arguments
+        spelt = self._with_files({file: _fitting_table(file, wanted) for file in self._distinct})
+        aliases = {own: name for name, own in _spellings(spelt.files[0], wanted).items()}
+        spelt._aliases = {**self._aliases, **aliases}
         return spelt
 
-    def _own_names(self, file: File, names: Collection[str]) -> dict[str, str]:
-        own = _spellings(file, names)
-        for name in names:
-            if name not in own:
-                advice = suggest(name, file.names, "columns")
-                raise file.stored.problem(f"it has no column {shorten(name)!r}. {advice}")
-        return own
+    def recalling(self, fitted: Reading) -> "FileSet":
+        """Options that these files were given come first."""
+        if not fitted.options:
+            return self
+        return self._with_files({file: _recalled(file, fitted) for file in self._distinct})
 
-    def kinds(self, names: Collection[str], labels: Collection[str]) -> dict[str, Kind]:
-        """Judged on the files together."""
-        found: dict[str, Counter[str]] = {name: Counter() for name in names}
-        for count, file in enumerate(self._distinct):
-            wanted = [n for n in names if count < JUDGED_FILES or not found[n]["filled"]]
-            if not wanted:
-                break
-            own = self._own_names(file, wanted)
-            evidence = file.evidence(list(own.values()))
-            found |= {name: found[name] + evidence[own[name]] for name in wanted}
-        kinds = {name: judging.kind_from(found[name]) for name in names}
-        for name in names:
-            if kinds[name] == "text" and name not in labels:
-                judging.refuse_units(name, found[name], self.title)
-            elif (
-                name in labels
-                and kinds[name] in ("date", "datetime")
-                and found[name]["date"] < found[name]["filled"]
-            ):
-                kinds[name] = "text"
-        return {name: settled(kind, name in labels) for name, kind in kinds.items()}
+    def thorough(self) -> "FileSet":
+        """Every file is looked at, and to its end."""
+        if self._thorough:
+            return self
+        again = copy.copy(self)
+        again._thorough = True
+        return again
 
-    @functools.cached_property
-    def _types(self) -> pl.Schema:
-        each = []
-        for file in self._distinct:
-            types = file.types()
-            each.append(
-                pl.DataFrame(schema={n: types[o] for n, o in _spellings(file, self.names).items()})
-            )
-        return pl.concat(each, how="diagonal_relaxed").schema
+    def survey(self, names: Collection[str], labels: Collection[str]) -> Reading:
+        """Of the files together."""
+        return Survey(self._distinct, _own_names, names, labels, None, self._thorough).reading()
 
-    def carried_types(self) -> pl.Schema:
-        """Types that hold every file's values."""
-        return self._types
+    def survey_like(self, fitted: Reading) -> Reading:
+        """What these files prove comes before what the fit's did."""
+        labels = [name for name, kind in fitted.kinds.items() if kind in ("text", "code")]
+        survey = Survey(self._distinct, _own_names, fitted.kinds, labels, fitted, self._thorough)
+        return survey.reading()
+
+    def carrying(self, request: Request) -> Request:
+        """Files of text are read through, to see whether all of a column's cells convert."""
+        reading, types = Survey(self._distinct, _spellings, self.names).carried(request.reading)
+        return replace(request, reading=reading, carried={n: types[n] for n in self.names})
 
     def parts(self, request: Request) -> Iterator[Part]:
         """Each file's parts, between checks that it has not changed."""
         total, done = sum(file.stored.size for file in self.files) or 1, 0
+        needed = [*request.kinds, *(name for name, t in request.carried.items() if t is None)]
         with progress("Reading") as report:
             for file in self.files:
                 file.stored.require_unchanged()
-                needed = [*request.kinds, *(() if request.types else request.carried)]
-                own = _spellings(file, request.carried) | self._own_names(file, needed)
-                asked = replace(
-                    request,
-                    kinds={own[name]: kind for name, kind in request.kinds.items()},
-                    carried=tuple(own[name] for name in request.carried if name in own),
-                    types=request.types
-                    and {own[n]: t for n, t in request.types.items() if n in own},
-                )
-                for part, share in file.parts(asked):
+                own = _spellings(file, request.carried) | _own_names(file, needed)
+                for part, share in file.parts(_in_own_names(request, file, own)):
                     report((done + min(share, 1) * file.stored.size) / total)
                     yield functools.partial(_renamed, part, file, own, request)
                 file.stored.require_unchanged()
@@ -180,4 +207,4 @@ class FileSet(Source):
             file: file.pieces(size) if file.stored.size > size else [file]
             for file in self._distinct
         }
-        return [FileSet([piece], self._aliases) for file in self.files for piece in pieces[file]]
+        return [FileSet([piece]) for file in self.files for piece in pieces[file]]

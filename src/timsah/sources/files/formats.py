@@ -8,25 +8,52 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import unquote
+
+import polars as pl
 
 from timsah.errors import TimsahError, suggest
 from timsah.sources.files.delimited import Delimited
-from timsah.sources.files.file import File, Options, Stored
-from timsah.sources.files.json_lines import JsonLines
+from timsah.sources.files.encoding import encoding_of
+from timsah.sources.files.file import File
+from timsah.sources.files.json_records import JsonArray, JsonLines
+from timsah.sources.files.options import Options
+from timsah.sources.files.statistical import Sas, SasTransport, Spss, Stata
+from timsah.sources.files.stored import COMPRESSED_SUFFIXES, Stored, is_incidental
+from timsah.sources.files.survey import JUDGED_FILES
 from timsah.sources.files.typed import Arrow, ArrowStream, Parquet
 from timsah.sources.files.workbook import Workbook
 from timsah.writing import PathLike
 
+_TEXT = rb"(\xef\xbb\xbf)?\s*"
 # Each format: how its content begins, and the suffixes that mark it in a folder.
 FORMATS: dict[type[File], tuple[bytes, tuple[str, ...]]] = {
-    Parquet: (rb"PAR1", (".parquet", ".pq")),
-    Arrow: (rb"ARROW1", (".arrow", ".feather", ".ipc")),
+    Parquet: (rb"PAR1[^\w,;| \t\r\n]", (".parquet", ".pq")),
+    Arrow: (rb"ARROW1\0", (".arrow", ".feather", ".ipc")),
     ArrowStream: (rb"\xff\xff\xff\xff", (".arrows",)),
     Workbook: (rb"PK\x03\x04|\xd0\xcf\x11\xe0", (".xlsx", ".xlsm", ".xls", ".ods")),
-    JsonLines: (rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*\"", (".jsonl", ".ndjson")),
+    Stata: (rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", (".dta",)),
+    Spss: (rb"\$FL[23]", (".sav", ".zsav")),
+    Sas: (rb"\0{12}\xc2\xea\x81\x60", (".sas7bdat",)),
+    SasTransport: (rb"HEADER RECORD\*{7}LIB", (".xpt",)),
+    JsonArray: (_TEXT + rb"\[\s*\{\s*\"", ()),
+    JsonLines: (_TEXT + rb"\{\s*\"", (".jsonl", ".ndjson")),
     Delimited: (rb"", (".csv", ".tsv", ".txt", ".dat")),
+}
+# How the formats begin that are known but not read, and what to do about each.
+_UNREAD = {
+    rb"[XAB]\n\0\0\0[\x02\x03]|RD[XAB][23]\n": "R's own (.rds, .RData). In R, write.csv() it",
+    _TEXT + rb"(?i:<(!doctype|html|table|meta|head|\?xml))": "HTML or XML. Open it in a "
+    "spreadsheet, and save it as xlsx or CSV",
+    rb"%PDF-": "PDF. Copy the table into a spreadsheet",
+    rb"SQLite format 3\0": "an SQLite database. Read a table with polars.read_database()",
+    rb"\x80[\x02-\x05]": "a Python pickle. Load it, and pass the table",
+    rb"\x89HDF\r\n|MATLAB 5\.0|\x93NUMPY": "HDF5, MATLAB's or NumPy's. Load it, and pass the table",
+    rb"FEA1\0": "the first Feather. Save it again with a current pandas or R",
+    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "Zstandard, 7-Zip or RAR. Unpack it first",
 }
 
 
@@ -39,16 +66,14 @@ def _natural_order(path: Path) -> list[tuple[int, str]]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    suffixes = tuple(
-        s + zipped for _, each in FORMATS.values() for s in each for zipped in ("", ".gz")
-    )
+    endings = ("", *COMPRESSED_SUFFIXES)
+    suffixes = tuple(s + ending for _, each in FORMATS.values() for s in each for ending in endings)
     found = [
         path
         for path in folder.rglob("*")
         if path.name.lower().endswith(suffixes)
         and path.is_file()
-        and not any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
-        and path.stem.lower() != "readme"
+        and not is_incidental(path.relative_to(folder))
     ]
     if not found:
         raise TimsahError(f"{folder}: the folder holds no data files. Name the files themselves.")
@@ -98,24 +123,59 @@ def _located(given: PathLike) -> Iterator[Stored]:
 
 def _open(stored: Stored, options: Options) -> File:
     with stored.opened() as (content, _):
-        start = content.read(64)
+        start = content.read(256)
+    for signature, advice in _UNREAD.items():
+        if re.match(signature, start):
+            raise stored.problem(f"its format is not one that can be read: it is {advice}.")
     kind = next(kind for kind, (mark, _) in FORMATS.items() if re.match(mark, start))
     suffix = stored.path.suffix.lower()
-    if (
-        kind is Delimited
-        and start
-        and any(suffix in FORMATS[k][1] for k in (Parquet, Arrow, Workbook))
-    ):
+    binary = (Parquet, Arrow, Stata, Spss, Sas) + (Workbook,) * (suffix != ".xls")
+    if kind is Delimited and start and any(suffix in FORMATS[k][1] for k in binary):
         raise stored.problem(
             f"its content is not what {suffix} promises. Copy it again, or rename it."
         )
     return kind(stored, options)
 
 
+def _folder_values(file: File, roots: Sequence[Path]) -> dict[str, str | None]:
+    """From the unbroken run of folders named `key=value` above a file, and below those given."""
+    found: dict[str, str | None] = {}
+    for folder in itertools.takewhile(lambda f: f not in roots, Path(file.stored.label).parents):
+        key, is_named, value = map(unquote, folder.name.partition("="))
+        if not (key and is_named):
+            break
+        found = {key: None if value in ("", "__HIVE_DEFAULT_PARTITION__") else value} | found
+    return found
+
+
+def _retyped(text: pl.Series) -> pl.Series:
+    """As numbers, dates or logicals, if they all are and none then becomes like another."""
+    attempts = [text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64)]
+    attempts.append(text.str.to_date("%F", strict=False))
+    attempts.append(text.replace_strict({"true": True, "false": False}, default=None))
+    whole = (a for a in attempts if (a.count(), a.n_unique()) == (text.count(), text.n_unique()))
+    return next(whole, text)
+
+
+def _add_partitions(files: Sequence[Parquet], roots: Sequence[Path]) -> None:
+    each = [_folder_values(file, roots) for file in files]
+    keys = dict.fromkeys(key for values in each for key in values)
+    columns = {
+        key: _retyped(pl.Series([v.get(key) for v in each], dtype=pl.String)) for key in keys
+    }
+    for k, file in enumerate(files):
+        file.partition = {key: column[k : k + 1] for key, column in columns.items()}
+
+
 def open_files(paths: Sequence[PathLike], options: Options) -> list[File]:
     """The files, in order. One that is listed twice is read twice, but opened once."""
     located = [stored for given in paths for stored in _located(given)]
     opened = {stored: _open(stored, options) for stored in dict.fromkeys(located)}
-    for file in opened.values():
-        file.siblings = list(itertools.islice(opened.values(), 8))
+    texts = [file for file in opened.values() if type(file) is Delimited]
+    # One guess serves them all, so that a level is spelt alike in each.
+    if len(texts) > 1 and (old := [f.head for f in texts[:JUDGED_FILES] if f.assumed_encoding]):
+        options = replace(options, legacy=encoding_of(b"\n".join(old)))
+        opened |= {file.stored: file.with_options(options) for file in texts}
+    roots = [Path(given).expanduser() for given in paths]
+    _add_partitions([file for file in opened.values() if isinstance(file, Parquet)], roots)
     return [opened[stored] for stored in located]

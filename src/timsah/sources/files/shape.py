@@ -1,25 +1,26 @@
 """Finds the separator and the header in the first lines of a delimited file."""
 
-import csv
+import itertools
 import re
 import statistics
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from timsah import limits
 from timsah.errors import TimsahError
+from timsah.sources.files import quoting
+from timsah.sources.files.options import Options
 
 HEAD_LINES = 200
 SEPARATORS = ("\t", ";", "|", ",", " ")
 _NO_SEPARATOR = "\x1f"
 _COMMENT = r'"?#(?![,;\t|"])'
 _NUMBER = re.compile(
-    r"[+\-\u2212]?(?:[0-9][0-9.,\s']*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?|NA|NaN|nan|#?N/A|n/a|[?.-]|"
+    r"[+\-\u2212]?(?:[0-9][0-9.,\s']*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
+    r"|NA|NaN|nan|#?N/A|n/a|\.\.|[?.:-]|"
 )
-
-csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
+_YEARS = range(1800, 2200)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Shape:
     separator: str
     names: tuple[str, ...]  # one per field; empty for row names and unnamed columns
     skipped: int  # lines above the data
+    numeric: tuple[int, ...] = ()  # the fields that hold numbers in the first rows
+    has_comments: bool = True  # false where rows themselves begin with #
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,21 @@ class Record:
 
 def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """Split lines leniently. A space as the separator means any run of spaces or tabs."""
-    if separator == " ":
-        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    first = 0
-    for cells in reader:
-        yield Record([cell.strip() for cell in cells], first, reader.line_num)
-        first = reader.line_num
+    text = "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+    data, first = quoting.regular(text.encode(errors="replace"), separator), 0
+    data = quoting.single_spaced(data) if separator == " " else data
+    for cells, count in quoting.split(data, separator):
+        yield Record(cells, first, first := first + count)
+
+
+def is_number_or_gap(cell: str) -> bool:
+    """Whether a cell could stand in a column of numbers."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_figure(cell: str) -> bool:
+    """Whether a cell is a number."""
+    return any(map(str.isdigit, cell)) and is_number_or_gap(cell)
 
 
 def _usual_width(rows: Sequence[Record]) -> tuple[int, int]:
@@ -66,6 +77,15 @@ def _all_numbers(row: Record) -> bool:
     return all(_NUMBER.fullmatch(cell) for cell in row.cells)
 
 
+@dataclass(frozen=True)
+class _Fit:
+    """How well a separator divides some lines."""
+
+    lines: int
+    width: int
+    first: str
+
+
 def _separator(lines: Sequence[str]) -> str | None:
     """The one that gives most lines the same width above 1, and of equals the first."""
     fitting = {}
@@ -75,13 +95,18 @@ def _separator(lines: Sequence[str]) -> str | None:
             width, count = _usual_width(rows)
             if width > 1 and 2 * count >= sum(len(row.cells) > 1 for row in rows):
                 first = next(row for row in rows if len(row.cells) == width and row.filled)
-                fitting[separator] = count, lines[first.first]
+                fitting[separator] = _Fit(count, width, lines[first.first])
     marks = [separator for separator in fitting if separator != " "]
-    best = max(marks, key=lambda separator: fitting[separator][0], default=None)
-    # Spaces occur inside cells too, so they beat only commas that could all be decimal marks.
-    if " " in fitting and best == "," and not re.search(r"\D,|,\D", fitting[best][1]):
-        return " " if fitting[" "][0] > fitting[best][0] else best
-    return best or (" " if " " in fitting else None)
+    best = max(marks, key=lambda separator: fitting[separator].lines, default=None)
+    if best is None or " " not in fitting:
+        return best or (" " if fitting else None)
+    # Spaces occur inside cells too. They beat only commas that could all be decimal marks, and
+    # tabs that stand among lined-up numbers.
+    rival, spaces = fitting[best], fitting[" "]
+    if best == "," and not re.search(r"\D,|,\D", rival.first):
+        return " " if spaces.lines > rival.lines else best
+    lined_up = best == "\t" and re.match(r"\s*[-0-9.]+ +[-0-9.]+\s", rival.first)
+    return " " if lined_up and spaces.lines >= rival.lines and spaces.width > rival.width else best
 
 
 def _has_row_names(header: Record, rows: Sequence[Record], lines: Sequence[str], sep: str) -> bool:
@@ -91,9 +116,15 @@ def _has_row_names(header: Record, rows: Sequence[Record], lines: Sequence[str],
         return False
     if lines[rows[0].first].lstrip().startswith('"'):
         return True
-    if firsts == [str(k + 1) for k in range(len(rows))]:
-        return sep != "," or len(header.cells) > 1
-    return len(header.cells) > 1 and not (sep == "," and firsts[0].isdigit())
+    if sum(len(name.split()) for name in header.cells) == len(header.cells) + 1 and sep == "\t":
+        return False  # a space was typed for a tab
+    if all(first.isdecimal() for first in firsts):
+        counted = list(map(int, firsts))
+        if sep == ",":
+            return len(header.cells) > 1 and counted == list(range(1, len(rows) + 1))
+        # After a subset, R's row numbers have gaps. Years do not begin so low.
+        return counted == sorted(counted) and counted[0] < 100
+    return len(header.cells) > 1 and not any(map(is_figure, firsts))
 
 
 def _is_one_column(rows: Sequence[Record], lines: Sequence[str], sep: str) -> bool:
@@ -104,7 +135,7 @@ def _is_one_column(rows: Sequence[Record], lines: Sequence[str], sep: str) -> bo
         return False
     if sep == ",":
         return all(re.fullmatch(r"[+-]?[0-9.]+(,[0-9]+)?\s*", lines[row.first]) for row in rows[1:])
-    return sep == " " and not any(map(_is_figure, rows[-1].cells[:1]))
+    return sep == " " and not any(map(is_figure, rows[-1].cells[:1]))
 
 
 def _first_row(rows: Sequence[Record], width: int) -> int:
@@ -125,26 +156,46 @@ def _first_row(rows: Sequence[Record], width: int) -> int:
     return position
 
 
-def _is_figure(cell: str) -> bool:
-    return any(map(str.isdigit, cell)) and bool(_NUMBER.fullmatch(cell))
-
-
 def _heads_an_index(first: Record, below: Sequence[Record]) -> bool:
     """pandas leaves the corner above its index empty, even when the other names are numbers."""
     index = {row.cells[0] for row in below} - {""}
     counts = [row.cells[0] for row in below] == list(map(str, range(len(below))))
-    labelled = counts or not any(map(_is_figure, index))
+    labelled = counts or not any(map(is_figure, index))
     return not first.cells[0] and all(first.cells[1:]) and len(index) == len(below) > 0 and labelled
 
 
-def header_line(lines: Sequence[str], wanted: Collection[str], last: int) -> int | None:
-    """The first line, up to `last`, that holds all the wanted names."""
-    for k, line in enumerate(lines[: last + 1]):
-        each = (next(records([line], sep)).cells for sep in SEPARATORS)
-        if any(
-            {name.casefold() for name in wanted} <= {c.casefold() for c in cells} for cells in each
-        ):
-            return k
+def _numeric_fields(rows: Sequence[Record]) -> tuple[int, ...]:
+    columns = zip(*(row.cells for row in rows[:20]), strict=False)
+    return tuple(
+        k
+        for k, cells in enumerate(columns)
+        if any(map(is_figure, cells)) and all(map(is_number_or_gap, cells))
+    )
+
+
+def _is_like(first: Record, below: Sequence[Record]) -> bool:
+    """Whether a row has numbers wherever those below do, and not years that name columns."""
+    fields = _numeric_fields(below) if below and len(first.cells) == len(below[0].cells) else ()
+    if not any(is_figure(first.cells[k]) for k in fields):
+        return False
+    if not all(is_number_or_gap(first.cells[k]) for k in fields):
+        return False
+
+    def is_year(cell: str) -> bool:
+        return cell.isdecimal() and int(cell[:5]) in _YEARS
+
+    return not all(
+        is_year(first.cells[k]) and not all(is_year(row.cells[k]) for row in below) for k in fields
+    )
+
+
+def header_line(lines: Sequence[str], wanted: Collection[str], among: Iterable[int]) -> int | None:
+    """The first of some lines that holds all the wanted names."""
+    names = {name.casefold() for name in wanted}
+    for k, separator in itertools.product(among, SEPARATORS):
+        for record in records(lines[k : k + 1], separator):
+            if names <= {cell.casefold() for cell in record.cells}:
+                return k
     return None
 
 
@@ -171,11 +222,17 @@ def _named(given: Sequence[str], first: Record, below: Sequence[Record], sep: st
     return Shape(sep, names, first.end if header else first.first)
 
 
-def find_shape(
-    lines: Sequence[str], separator: str | None, names: Sequence[str] | None, skip: int | None
-) -> Shape:
+def _unnamed(first: Record, below: Sequence[Record], sep: str) -> Shape:
+    """V1, V2 and so on, for the columns that are not empty."""
+    fields = range(len(first.cells))
+    used = [any(row.cells[k] for row in (first, *below) if k < len(row.cells)) for k in fields]
+    numbers = zip(itertools.accumulate(map(int, used)), used, strict=True)
+    return Shape(sep, tuple(f"V{number}" * is_used for number, is_used in numbers), first.first)
+
+
+def find_shape(lines: Sequence[str], options: Options) -> Shape:
     """With `skip`, the table starts on that line. An error does not name the file."""
-    lines = list(lines)
+    lines, separator, names, skip = list(lines), options.separator, options.names, options.skip
     for k, line in enumerate(lines):
         if hint := re.match(r'"?sep=(.)', line):
             separator = separator or hint[1]
@@ -190,31 +247,29 @@ def find_shape(
     if len(rows) <= 3:  # too few for a majority, so a ragged row must not set the width
         width = next((len(r.cells) for r in rows if r.filled > 1 and len(r.cells) > width), width)
     if not separator and _is_one_column(rows, lines, sep):
-        return find_shape(lines, _NO_SEPARATOR, names, skip)
+        return find_shape(lines, replace(options, sep=_NO_SEPARATOR))
     position = 0 if skip is not None else _first_row(rows, width)
     first = rows[position]
     below = [row for row in rows[position + 1 :] if len(row.cells) == width]
     if names is not None:
-        return _named(
-            names, first, [row for row in below if len(row.cells) == len(first.cells)], sep
-        )
-    if _all_numbers(first) and not _heads_an_index(first, below):
-        used = [
-            any(row.cells[k] for row in (first, *below) if k < len(row.cells))
-            for k in range(len(first.cells))
-        ]
-        return Shape(
-            sep, tuple(f"V{sum(used[: k + 1])}" * u for k, u in enumerate(used)), first.first
-        )
-    found = tuple(map(_clean, first.cells))
-    if skip is not None and sep == " " and found[0] == "#":  # as NumPy writes it
-        found = found[1:]
-    if len(found) == width - 1 and _has_row_names(first, below, lines, sep):
-        found = ("", *found)
-    elif len(found) < width and not any(any(row.cells[len(found) :]) for row in below):
-        found += ("",) * (width - len(found))
-    return Shape(sep, found, first.end)
+        shape = _named(names, first, [r for r in below if len(r.cells) == len(first.cells)], sep)
+    elif (_all_numbers(first) or _is_like(first, below)) and not (
+        options.headed or _heads_an_index(first, below)
+    ):
+        shape = _unnamed(first, below, sep)
+    else:
+        found = tuple(map(_clean, first.cells))
+        if skip is not None and sep == " " and found[0] == "#":  # as NumPy writes it
+            found = found[1:]
+        if len(found) == width - 1 and _has_row_names(first, below, lines, sep):
+            found = ("", *found)
+        elif len(found) < width and not any(any(row.cells[len(found) :]) for row in below):
+            found += ("",) * (width - len(found))
+        shape = Shape(sep, found, first.end)
+    marked = any(row.cells[0].startswith("#") for row in below)
+    numeric = _numeric_fields(below) if len(shape.names) == width else ()
+    return replace(shape, numeric=numeric, has_comments=not marked)
 
 
 def _is_data(row: Record) -> bool:
-    return any(map(_is_figure, row.cells))
+    return any(map(is_figure, row.cells))

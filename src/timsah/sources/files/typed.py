@@ -1,92 +1,216 @@
 """Parquet and Arrow files, whose columns have types of their own."""
 
+import contextlib
+import copy
 import functools
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
 from timsah.errors import TimsahError
 from timsah.progress import is_watched
-from timsah.sources.convert import kind_of_type
-from timsah.sources.files.file import File
+from timsah.sources.convert import Cells, kind_of
+from timsah.sources.files.file import File, Glimpse
 from timsah.sources.lazy import LazySource, first_line
+from timsah.sources.memory import MemorySource
 from timsah.sources.source import Part, Request
+from timsah.sources.tables import arrow_source, has_factors
+from timsah.sources.text.evidence import Evidence
 
 
-class Parquet(File):
-    """Streamed by Polars. Folders named `key=value` add their columns."""
+class TypedFile(File):
+    """A run of tables, each converted as it would be in memory."""
 
-    span: tuple[int, int] | None = None  # this piece's first row and length
+    span: tuple[int, int] | None = None  # this piece's first row or batch, and how many it has
 
-    def scan(self) -> pl.LazyFrame:
-        """The whole file."""
-        partitioned = "=" in self.stored.path.parent.name
-        return pl.scan_parquet(self.stored.path, glob=False, hive_partitioning=partitioned)
+    @property
+    @abstractmethod
+    def outline(self) -> MemorySource:
+        """A table of the file's types, which need have no rows."""
 
-    def _failure(self, error: BaseException) -> TimsahError:
-        return self.stored.problem(
-            f"it is cut short or damaged ({first_line(error)}). Copy it again."
-        )
+    @abstractmethod
+    def tables(self, names: Collection[str]) -> Iterator[tuple[MemorySource, float]]:
+        """Some columns in at least one table, each with the share of the file that is read."""
 
-    def _query(self) -> pl.LazyFrame:
-        return self.scan() if self.span is None else self.scan().slice(*self.span)
-
-    @functools.cached_property
-    def _source(self) -> LazySource:
-        return LazySource(self._query, self._failure)
+    def damaged(self, error: BaseException) -> TimsahError:
+        """The error for a file that a library could not read."""
+        cause = f"it is cut short or damaged ({first_line(error)}). Copy it again."
+        return self.stored.problem(cause)
 
     @functools.cached_property
     def names(self) -> Sequence[str]:
         """The columns, without the index that pandas stores."""
-        return [name for name in self._source.names if not name.startswith("__index_level_")]
+        return [name for name in self.outline.names if not name.startswith("__index_level_")]
 
-    def evidence(self, names: Collection[str]) -> dict[str, Counter[str]]:
-        """A type counts as much as many cells."""
-        kinds = {name: kind_of_type(name, self._source.schema[name]) for name in names}
-        keys = {None: [], "datetime": ["filled", "date", "datetime"]}
-        return {
-            n: Counter(dict.fromkeys(keys.get(k, ["filled", str(k)]), 1000))
-            for n, k in kinds.items()
-        }
+    def _evidence(self, names: Collection[str]) -> dict[str, Evidence]:
+        table = self.outline
+        return {n: Evidence.of_type(kind_of(n, table.cells(n)), table.zone(n)) for n in names}
 
-    def types(self) -> pl.Schema:
-        """As stored."""
-        return pl.Schema({name: self._source.schema[name] for name in self.names})
+    def glimpses(self) -> Iterator[Glimpse]:
+        """The types say it all."""
+        yield self._evidence
+
+    def types(self) -> dict[str, pl.DataType]:
+        """As stored. Each part of the file may add to a factor's levels."""
+        found = self.outline.types()
+        for name in [name for name in self.names if isinstance(found[name], pl.Enum)]:
+            each: list[Any] = [table.cells(name).dtype for table, _ in self.tables([name])]
+            found[name] = pl.Enum(pl.concat(t.categories for t in each).unique(maintain_order=True))
+        return {name: found[name] for name in self.names}
+
+    def parts(self, request: Request) -> Iterator[tuple[Part, float]]:
+        """The rows, as far as `rows` allows."""
+        left = self.options.rows
+        for table, share in self.tables(request.names):
+            if left is not None and table.size >= left:
+                yield functools.partial(table.batch, 0, left, request), share
+                return
+            left = left and left - table.size
+            yield from ((part, share) for part in table.parts(request))
+
+    def _divided(self, count: int, size: int) -> Sequence[File]:
+        """Pieces of about `size` bytes, out of `count` rows or batches."""
+        found, length = [], max(1, -(-count // -(-self.stored.size // size)))
+        for start in range(0, max(1, count), length):
+            found.append(piece := copy.copy(self))
+            piece.span = start, length
+        return [self] if self.options.rows else found
+
+
+class Parquet(TypedFile):
+    """Streamed by Polars."""
+
+    partition: Mapping[str, pl.Series] = {}  # a value from each folder named `key=value`
+
+    def with_options(self, options: Any) -> "Parquet":
+        """In the same folders."""
+        file = super().with_options(options)
+        file.partition = self.partition
+        return file
+
+    def _scan(self) -> pl.LazyFrame:
+        query = pl.scan_parquet(self.stored.seekable(), glob=False, hive_partitioning=False)
+        own = query.collect_schema() if self.partition else {}
+        added = {k: pl.lit(v[0], v.dtype) for k, v in self.partition.items() if k not in own}
+        return (query if self.span is None else query.slice(*self.span)).with_columns(**added)
+
+    @property
+    def _source(self) -> LazySource:
+        return LazySource(self._scan, self.damaged)
+
+    @functools.cached_property
+    def _schema(self) -> pl.Schema:
+        return self._source.schema
+
+    @functools.cached_property
+    def _known_levels(self) -> dict[str, pl.Series | None]:
+        return {}
+
+    def _levels(self, name: str) -> pl.Series | None:
+        """A factor's levels in their order, which Polars forgets and PyArrow does not."""
+        if name not in self._known_levels:
+            import pyarrow as pa
+            import pyarrow.parquet
+
+            content, levels = self.stored.seekable(), None
+            source = pa.BufferReader(content) if isinstance(content, bytes) else content
+            with self._source.explaining(), pyarrow.parquet.ParquetFile(source) as file:
+                schema = file.schema_arrow
+                if schema.field(name).type.ordered or has_factors(schema.metadata or {}):
+                    first = next(file.iter_batches(1, columns=[name]), None)
+                    levels = first and pl.Series(first[name].dictionary).cast(pl.String)
+            self._known_levels[name] = levels
+        return self._known_levels[name]
+
+    def _cells(self, frame: pl.DataFrame, name: str) -> Cells:
+        cells = frame[name]
+        if isinstance(cells.dtype, pl.Extension):
+            return arrow_source(frame[[name]].to_arrow()).cells(name)
+        if cells.dtype != pl.Categorical or (levels := self._levels(name)) is None:
+            return cells
+        every = pl.concat([levels, cells.unique().drop_nulls().cast(pl.String).sort()])
+        return cells.cast(pl.Enum(every.unique(maintain_order=True)))
+
+    def _table(self, frame: pl.DataFrame) -> MemorySource:
+        return MemorySource(frame.columns, functools.partial(self._cells, frame), frame.height)
+
+    @functools.cached_property
+    def outline(self) -> MemorySource:
+        """From the schema."""
+        return self._table(pl.DataFrame(schema=self._schema))
 
     @functools.cached_property
     def _rows(self) -> int:
         with self._source.explaining():
-            return int(self.scan().select(pl.len()).collect().item())
+            return int(self._scan().select(pl.len()).collect().item())
 
-    def parts(self, request: Request) -> Iterator[tuple[Part, float]]:
-        """The rows."""
+    def tables(self, names: Collection[str]) -> Iterator[tuple[MemorySource, float]]:
+        """As Polars streams them."""
         done, rows = 0, self._rows if is_watched() else 0
-        for table in self._source.tables(request):
-            done += table.size
-            yield from ((part, done / rows if rows else 0) for part in table.parts(request))
+        for frame in self._source.frames(names):
+            done += frame.height
+            yield self._table(frame), done / rows if rows else 0
 
     def pieces(self, size: int) -> Sequence[File]:
         """Runs of rows."""
-        found = []
-        length = max(1, -(-self._rows // -(-self.stored.size // size)))
-        for start in range(0, max(1, self._rows), length):
-            found.append(piece := type(self)(self.stored, self.options))
-            piece.span = start, length
-        return found
+        return self._divided(self._rows, size)
 
 
-class Arrow(Parquet):
-    """Arrow's file format, also called Feather."""
+class Arrow(TypedFile):
+    """Arrow's file format, also called Feather. It is read, not mapped: a file may shrink."""
 
-    def scan(self) -> pl.LazyFrame:
-        """The whole file."""
-        return pl.scan_ipc(self.stored.path, glob=False)
+    @contextlib.contextmanager
+    def reader(self, fields: list[int] | None = None) -> Iterator[Any]:
+        """PyArrow's, for some of the columns."""
+        import pyarrow as pa
+
+        content, options = self.stored.seekable(), pa.ipc.IpcReadOptions(included_fields=fields)
+        try:
+            opening = pa.BufferReader if isinstance(content, bytes) else pa.OSFile
+            with opening(content if isinstance(content, bytes) else str(content)) as file:
+                kind = pa.ipc.open_stream if isinstance(self, ArrowStream) else pa.ipc.open_file
+                yield kind(file, options=options)
+        except (pa.ArrowException, OSError) as error:
+            raise self.damaged(error) from None
+
+    def batches(self, reader: Any) -> Iterator[tuple[Any, float]]:
+        """The record batches of this piece, each with the share that is read."""
+        count = reader.num_record_batches
+        start, length = self.span or (0, count)
+        for k in range(start, min(count, start + length)):
+            yield reader.get_batch(k), (k + 1) / count
+
+    @functools.cached_property
+    def outline(self) -> MemorySource:
+        """From the schema."""
+        with self.reader() as reader:
+            return arrow_source(reader.schema.empty_table())
+
+    def tables(self, names: Collection[str]) -> Iterator[tuple[MemorySource, float]]:
+        """A record batch at a time."""
+        with self.reader() as reader:
+            fields = [k for k, name in enumerate(reader.schema.names) if name in names]
+        with self.reader(fields or [0]) as reader:
+            for batch, share in self.batches(reader):
+                batch.validate(full=True)  # a damaged offset would otherwise be followed
+                yield arrow_source(batch), share
+        yield self.outline, 1.0
+
+    def pieces(self, size: int) -> Sequence[File]:
+        """Runs of record batches."""
+        with self.reader() as reader:
+            return self._divided(reader.num_record_batches, size)
 
 
-class ArrowStream(Parquet):
-    """Arrow's stream format, which has no index and so is read whole."""
+class ArrowStream(Arrow):
+    """Arrow's stream format, which has no index."""
 
-    def scan(self) -> pl.LazyFrame:
-        """The whole file."""
-        return pl.read_ipc_stream(self.stored.path).lazy()
+    def batches(self, reader: Any) -> Iterator[tuple[Any, float]]:
+        """From start to end."""
+        return ((batch, 0.0) for batch in reader)
+
+    def pieces(self, size: int) -> Sequence[File]:
+        """It does not divide."""
+        return [self]

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import io
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,10 +10,14 @@ from typing import Any
 import polars as pl
 
 from timsah.errors import suggest
-from timsah.sources.files import numbers
 from timsah.sources.files.delimited import Delimited
-from timsah.sources.files.file import File, Options, Stored
+from timsah.sources.files.file import File
+from timsah.sources.files.options import Options
+from timsah.sources.files.stored import Stored
 from timsah.sources.lazy import first_line
+from timsah.sources.text.evidence import evidence_of
+
+DIALECT = "sheet"
 
 
 def _as_typed(text: pl.Series, values: pl.Series) -> pl.Series:
@@ -29,11 +32,37 @@ def _as_typed(text: pl.Series, values: pl.Series) -> pl.Series:
     return text
 
 
+def _holds_durations(text: pl.Series) -> bool:
+    """A time of day or a duration is stored as a date, counted from the last day of 1899."""
+    years = text.str.extract("^([0-9]{4})-[0-9-]{5} [0-9]").drop_nulls()
+    return (years <= "1900").any() and (years < "1910").all()
+
+
+def _with_seconds(text: pl.Series, durations: pl.Series) -> pl.Series:
+    seconds = (durations.dt.total_milliseconds() / 1000).cast(pl.String)
+    return seconds.zip_with(seconds.is_not_null(), text).alias(text.name)
+
+
+def _with_one_mark(cells: pl.Series, told: str | None) -> pl.Series:
+    """Numbers stored as text keep the user's decimal comma, so true numbers are given one too."""
+    if told == "." or not (told or cells.str.contains("[0-9],[0-9]").any()):
+        return cells
+    seen = evidence_of(cells)
+    if seen.share("number") > 0.5 and (told or seen.counts[","]):
+        return cells.str.replace(r"^(-?[0-9]+)\.([0-9eE+-]+)$", "${1},${2}")
+    return cells
+
+
 class Workbook(Delimited):
     """One sheet of an xlsx, xls or ods file."""
 
     def __init__(self, stored: Stored, options: Options) -> None:
-        super().__init__(stored, replace(options, sep=",", encoding="utf-8"))
+        super().__init__(stored, replace(options, sep=",", encoding="utf-8", quote='"'))
+
+    @property
+    def dialect(self) -> str:
+        """A sheet has no separator."""
+        return DIALECT
 
     @contextlib.contextmanager
     def _book(self) -> Any:
@@ -67,23 +96,16 @@ class Workbook(Delimited):
             for sheet in self._chosen():
                 load = functools.partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
                 if (text := load(dtypes="string").to_polars()).height:
-                    values = load(dtypes="float").to_polars()
                     break
             else:
                 return b""
-        table = pl.DataFrame(
-            [_as_typed(a, b).alias(a.name) for a, b in zip(text, values, strict=True)]
-        )
-        # Numbers stored as text keep the user's decimal comma, so true numbers are given one too.
-        typed = table.select(numbers.is_number(pl.all()).mean() > 0.5).row(0)
-        numeric = list(itertools.compress(table.columns, typed))
-        mark = self.options.decimal or ("," if numbers.proofs(table[numeric])[0][","] else None)
-        if mark == ",":
-            commas = pl.selectors.by_name(numeric).as_expr()
-            table = table.with_columns(
-                commas.str.replace(r"^(-?[0-9]+)\.([0-9eE+-]+)$", "${1},${2}")
-            )
-            self._mark = mark
+            values = load(dtypes="float").to_polars()
+            columns = [_as_typed(a, b).alias(a.name) for a, b in zip(text, values, strict=True)]
+            if timed := [k for k, cells in enumerate(text) if _holds_durations(cells)]:
+                durations = load(dtypes="duration").to_polars()
+                for k in timed:
+                    columns[k] = _with_seconds(columns[k], durations[:, k])
+        table = pl.DataFrame([_with_one_mark(cells, self.options.decimal) for cells in columns])
         return table.write_csv(include_header=False).encode()
 
     def opened(self) -> contextlib.AbstractContextManager[tuple[Any, Any]]:
