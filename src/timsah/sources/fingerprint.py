@@ -8,6 +8,8 @@ from timsah.arrays import Floats
 
 _MODULUS = 1 << 64
 _WIDTH = 512
+_CACHED = 256 * _WIDTH  # values at a time
+_POSITIONS = np.arange(_WIDTH, dtype=np.uint64)
 _IGNORED_BITS = 28  # a query's sums may round differently from one run to the next
 
 
@@ -22,11 +24,15 @@ class Fingerprint:
     @classmethod
     def of(cls, values: Floats) -> "Fingerprint":
         """Of one run of values. Folded into a grid, they need sums and no products."""
-        bits = np.zeros(-(-len(values) // _WIDTH) * _WIDTH, np.uint64)
-        np.right_shift(values.view(np.uint64), _IGNORED_BITS, out=bits[: len(values)])
-        by_row, by_column = (bits.reshape(-1, _WIDTH).sum(axis=axis) for axis in (1, 0))
-        down, across = (int(s @ np.arange(len(s), dtype=np.uint64)) for s in (by_row, by_column))
-        return cls(len(values), int(by_column.sum()), (down * _WIDTH + across) % _MODULUS)
+        found, bits = cls(), np.empty(min(_CACHED, -(-len(values) // _WIDTH) * _WIDTH), np.uint64)
+        for start in range(0, len(values), _CACHED):
+            run = values[start : start + _CACHED].view(np.uint64)
+            np.right_shift(run, _IGNORED_BITS, out=bits[: len(run)])
+            bits[len(run) :] = 0
+            by_row, by_column = (bits.reshape(-1, _WIDTH).sum(axis=axis) for axis in (1, 0))
+            down, across = (int(s @ _POSITIONS[: len(s)]) for s in (by_row, by_column))
+            found = found.merge(cls(len(run), int(by_column.sum()), down * _WIDTH + across))
+        return found
 
     def merge(self, later: "Fingerprint") -> "Fingerprint":
         """Of this run followed by that one."""

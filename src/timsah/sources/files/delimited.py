@@ -284,6 +284,8 @@ class Delimited(TextFile):
             cause = bad.cause + self.about_notes(block, bad.row)
             raise self.stored.problem(cause, self._line(block, bad.line)) from None
         table.columns = sorted(fields, key=fields.__getitem__)
+        if len(quick) == len(fields) or (not rows.is_marked and block.data.isascii()):
+            return table
         return pl.DataFrame([self._as_written(block, rows, cells) for cells in table])
 
     def pieces(self, size: int) -> Sequence[File]:

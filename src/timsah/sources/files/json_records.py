@@ -14,7 +14,7 @@ import polars as pl
 from timsah.sources.columns import strings
 from timsah.sources.files.text import BLOCK_BYTES, Block, TextFile, block_sizes
 from timsah.sources.reading import Reading
-from timsah.sources.text.evidence import Evidence, evidence_of
+from timsah.sources.text.evidence import Evidence, evidence_in
 
 DIALECT = "json"
 
@@ -93,11 +93,11 @@ class JsonLines(TextFile):
 
     def evidence(self, block: Block, names: Collection[str]) -> dict[str, Evidence]:
         """JSON has types of its own, so a column of strings is never taken for numbers."""
-        found = {}
-        for cells in self.table(block, names, (), Reading({})):
-            seen = evidence_of(cells, self.options.missing)
-            is_text = self._holds_numbers[cells.name] is False and seen.kind in ("number", None)
-            found[cells.name] = Evidence(+Counter(filled=cells.count())) if is_text else seen
+        table = self.table(block, names, (), Reading({}))
+        found = evidence_in(table, self.options.missing)
+        for name in names:
+            if self._holds_numbers[name] is False and found[name].kind in ("number", None):
+                found[name] = Evidence(+Counter(filled=table[name].count()))
         return found
 
     def table(

@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import math
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from timsah.sources.files.file import File, Glimpse
 from timsah.sources.reading import LateEvidenceError, Reading
 from timsah.sources.source import Batch, Part, Request
 from timsah.sources.text import numbers, parsing
-from timsah.sources.text.evidence import Evidence, evidence_of
+from timsah.sources.text.evidence import Evidence, evidence_in
 from timsah.sources.text.notation import Notation
 
 BLOCK_BYTES = 1 << 24
@@ -85,8 +86,7 @@ class TextFile(File):
 
     def evidence(self, block: Block, names: Collection[str]) -> dict[str, Evidence]:
         """What a block shows about some columns."""
-        table = self.table(block, names, (), Reading({}))
-        return {cells.name: evidence_of(cells, self.options.missing) for cells in table}
+        return evidence_in(self.table(block, names, (), Reading({})), self.options.missing)
 
     def glimpses(self) -> Iterator[Glimpse]:
         """A block at a time."""
@@ -96,6 +96,10 @@ class TextFile(File):
         """A column to be written out again."""
         if dtype is None or (dtype == pl.String and self.has_nulls):
             return cells
+        if dtype.is_numeric() and notation.decimal == "." and not notation.missing:
+            plain = cells.cast(dtype, strict=False)
+            if plain.null_count() == cells.null_count() and not math.isnan(plain.sum()):
+                return plain
         if dtype == pl.String or dtype.is_integer():
             cells, marks = cells.str.strip_chars(), notation.missing
             gaps = cells.is_in(["", *(("NA",) if marks is None else marks)])

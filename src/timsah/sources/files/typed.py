@@ -130,6 +130,9 @@ class Parquet(TypedFile):
             return arrow_source(frame[[name]].to_arrow()).cells(name)
         if cells.dtype != pl.Categorical or (levels := self._levels(name)) is None:
             return cells
+        known = cells.cast(pl.Enum(levels), strict=False)
+        if known.null_count() == cells.null_count():
+            return known
         every = pl.concat([levels, cells.unique().drop_nulls().cast(pl.String).sort()])
         return cells.cast(pl.Enum(every.unique(maintain_order=True)))
 

@@ -33,6 +33,7 @@ _UNORDERED = {
     "dmy": rf"(?<day>[0-9]{{1,2}})[-/.](?<month>[0-9]{{1,2}})[-/.](?<year>{_YEAR})",
     "mdy": rf"(?<month>[0-9]{{1,2}})[-/.](?<day>[0-9]{{1,2}})[-/.](?<year>{_YEAR})",
 }
+NEEDS_ORDER = r"^\D*[0-9]{1,2}[-/.][0-9]"
 ORDERS = tuple(_UNORDERED)
 # Most large files use one of these, which Polars reads many times faster than a pattern.
 _COMMON = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ")

@@ -2,20 +2,24 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from timsah.sources.columns import Kind
+from timsah.arrays import Integers, Mask
+from timsah.sources.columns import Kind, encode
 from timsah.sources.text import dates, numbers
 
 MOST = 0.8  # a column is of a kind when more than this share of its filled cells are
 FEW_LABELS = 20  # amounts such as 10% and 20% are labels while they are this few, and repeat
 ORDER = "order"  # the key of a date that either order of day and month fits
 
-_WHOLE = "^(?:0|-?[1-9][0-9]{0,17})$"
-_IDENTIFIER = "^(?:0[0-9]+|[0-9]{19,})$"  # a number would lose its zeros or its last digits
+_INTEGERS = {
+    "whole": "^(?:0|-?[1-9][0-9]{0,17})$",
+    "zero": "^0$",
+    "identifier": "^(?:0[0-9]+|[0-9]{19,})$",  # a number would lose its zeros or its last digits
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,84 +84,135 @@ class Evidence:
         return "text"
 
 
-def _tally(**masks: pl.Series) -> Counter[str]:
-    return +Counter({key: int(mask.sum()) for key, mask in masks.items()})
+def _mask(truths: pl.Series) -> Mask:
+    return np.asarray(truths.fill_null(False).to_numpy(), bool)
 
 
-def _of_plain_numbers(cells: pl.Series) -> Evidence:
-    pointed = cells.filter(cells.str.contains(".", literal=True))
-    doubtful = pointed.filter(pointed.str.contains(numbers.DOUBTFUL["."]))
-    counts = Counter(dict.fromkeys(("filled", "number", "plain"), len(cells)))
-    counts += {".": len(pointed) - len(doubtful)}
-    counts += _tally(whole=cells.str.contains(_WHOLE), identifier=cells.str.contains(_IDENTIFIER))
-    return Evidence(counts, {".": doubtful[0]} if len(doubtful) else {})
+def _about_plain_numbers(cells: pl.Series) -> dict[str, Mask]:
+    """Of cells that a program could have written."""
+    pointed = _mask(cells.str.contains(".", literal=True))
+    doubtful = _mask(cells.str.contains(numbers.DOUBTFUL["."]))
+    found = dict.fromkeys(("filled", "number", "plain"), np.ones(len(cells), bool))
+    found |= {".": pointed & ~doubtful, "doubtful .": doubtful}
+    if not pointed.all():
+        found |= {key: _mask(cells.str.contains(pattern)) for key, pattern in _INTEGERS.items()}
+    return found
 
 
-def _of_numbers(cells: pl.Series) -> Evidence:
+def _about_numbers(cells: pl.Series) -> dict[str, Mask]:
     bare, signs = numbers.apart_from_signs(cells)
-    point, comma = (bare.str.contains(numbers.PATTERNS[mark]) for mark in numbers.MARKS)
-    counts = _tally(
-        number=point | comma,
-        zero=cells == "0",
-        plain=cells.str.contains(r"^[+-]?[0-9]*[.,]?[0-9]+(?:[eE][+-]?[0-9]+)?$"),
-        whole=cells.str.contains(_WHOLE),
-        identifier=cells.str.contains(_IDENTIFIER),
-        **{".": point & ~comma, ",": comma & ~point},
-    )
-    both = {mark: cells.filter(bare.str.contains(numbers.DOUBTFUL[mark])) for mark in numbers.MARKS}
-    signed = (point | comma) & signs.is_not_null()
-    return Evidence(
-        counts,
-        {mark: found[0] for mark, found in both.items() if len(found)},
-        Counter(dict(signs.filter(signed).rename("sign").value_counts().iter_rows())),
-        frozenset(cells.filter(signed).unique().head(FEW_LABELS + 1)),
-    )
+    point, comma = (_mask(bare.str.contains(numbers.PATTERNS[mark])) for mark in numbers.MARKS)
+    return {
+        "number": point | comma,
+        "signed": (point | comma) & _mask(signs.is_not_null()),
+        "plain": _mask(cells.str.contains(r"^[+-]?[0-9]*[.,]?[0-9]+(?:[eE][+-]?[0-9]+)?$")),
+        ".": point & ~comma,
+        ",": comma & ~point,
+        **{f"doubtful {m}": _mask(bare.str.contains(numbers.DOUBTFUL[m])) for m in numbers.MARKS},
+        **{key: _mask(cells.str.contains(pattern)) for key, pattern in _INTEGERS.items()},
+    }
 
 
-def _of_dates(cells: pl.Series) -> Evidence:
+def _about_dates(cells: pl.Series) -> dict[str, np.ndarray]:
     day_first = month_first = dates.read(cells, "dmy")
-    if cells.str.contains(r"^\D*[0-9]{1,2}[-/.][0-9]").any():
+    if cells.str.contains(dates.NEEDS_ORDER).any():
         month_first = dates.read(cells, "mdy")
     fits = np.isfinite(day_first.clock), np.isfinite(month_first.clock)
-    counts = {
-        "date": np.sum(fits[0] | fits[1]),
-        "timed": cells.filter(fits[0] | fits[1]).str.contains(":", literal=True).sum(),
-        "dmy": np.sum(fits[0] & ~fits[1]),
-        "mdy": np.sum(fits[1] & ~fits[0]),
+    return {
+        "date": fits[0] | fits[1],
+        "timed": (fits[0] | fits[1]) & _mask(cells.str.contains(":", literal=True)),
+        "dmy": fits[0] & ~fits[1],
+        "mdy": fits[1] & ~fits[0],
+        f"doubtful {ORDER}": fits[0] & fits[1] & (day_first.clock != month_first.clock),
+        "short year": np.fmax(day_first.short_year, month_first.short_year),
+        "offset": np.fmax(day_first.offset, month_first.offset),
     }
-    doubtful = np.flatnonzero(fits[0] & fits[1] & (day_first.clock != month_first.clock))
-    years = np.unique(np.fmax(day_first.short_year, month_first.short_year))
-    offsets = np.fmax(day_first.offset, month_first.offset)
-    offsets = offsets[np.isfinite(offsets)]
-    return Evidence(
-        +Counter({key: int(count) for key, count in counts.items()}),
-        {ORDER: cells[int(doubtful[0])]} if len(doubtful) else {},
-        short_years=frozenset(int(year) for year in years if year == year),
-        zone=dates.zone_named(offsets[-1]) if len(offsets) else None,
+
+
+class _Facts(dict[str, np.ndarray]):
+    """What is true of each of some cells, or a number that it has."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def add(self, where: Integers, facts: Mapping[str, np.ndarray]) -> None:
+        for key, values in facts.items():
+            nothing = False if values.dtype == bool else np.nan
+            if key not in self:
+                self[key] = np.full(self.size, nothing)
+            self[key][where] = values
+
+
+def _about_others(cells: pl.Series, missing: tuple[str, ...] | None) -> _Facts:
+    stripped, found = cells.str.strip_chars(), _Facts(len(cells))
+    gap = _mask(numbers.is_gap(stripped, missing))
+    found.update(
+        gap=gap,
+        filled=~gap,
+        padded=_mask(stripped.str.len_bytes() < cells.str.len_bytes()),
+        logical=_mask(stripped.str.contains("^(?:(?i:true|false)|T|F)$")),
+        letter=_mask(stripped.str.contains(r"^[\pL--[TF]]$")) & ~gap,
+        F=_mask(stripped == "F"),
     )
-
-
-def evidence_of(cells: pl.Series, missing: tuple[str, ...] | None = None) -> Evidence:
-    """What some text cells show."""
-    cells = cells.drop_nulls()
-    values = cells.cast(pl.Float64, strict=False)
-    if not missing and not values.has_nulls() and not values.is_nan().any():
-        return _of_plain_numbers(cells)
-    stripped = cells.str.strip_chars()
-    filled = stripped.filter(~numbers.is_gap(stripped, missing))
-    padded = int((stripped.str.len_bytes() < cells.str.len_bytes()).sum())
-    found = Evidence(+Counter(filled=len(filled), gap=len(cells) - len(filled), padded=padded))
-    with_digits = int(filled.str.contains("[0-9]|^[+-]?(?i:inf)").sum())
-    if with_digits:
-        found += _of_numbers(filled)
-    if found.share("number") <= MOST:
-        found += Evidence(
-            _tally(
-                logical=filled.str.contains("^(?:(?i:true|false)|T|F)$"),
-                letter=filled.str.contains(r"^[\pL--[TF]]$"),
-                F=filled == "F",
-            )
-        )
-        if with_digits > len(filled) / 2:
-            found += _of_dates(filled)
+    figures = np.flatnonzero(_mask(stripped.str.contains("[0-9]|^[+-]?(?i:inf)")) & ~gap)
+    if len(figures):
+        found.add(figures, _about_numbers(stripped.gather(figures)))
+        figures = figures[~found["number"][figures]]
+    if len(figures):
+        found.add(figures, _about_dates(stripped.gather(figures)))
     return found
+
+
+def _facts(cells: pl.Series, missing: tuple[str, ...] | None) -> _Facts:
+    found, values = _Facts(len(cells)), cells.cast(pl.Float64, strict=False)
+    plain = ~np.isnan(values.to_numpy())
+    if missing:
+        plain &= ~_mask(cells.is_in(missing))
+    found.add(where := np.flatnonzero(plain), _about_plain_numbers(cells.gather(where)))
+    if len(where := np.flatnonzero(~plain & _mask(cells.is_not_null()))):
+        labels = encode(cells.gather(where))  # text repeats, and each spelling is judged once
+        about = _about_others(labels.levels, missing)
+        found.add(where, {key: values[labels.codes] for key, values in about.items()})
+    return found
+
+
+def _of_column(cells: pl.Series, facts: Mapping[str, np.ndarray], counts: Counter[str]) -> Evidence:
+    """`facts` are of these cells alone."""
+    doubtful = {
+        key.removeprefix("doubtful "): cells[int(facts[key].argmax())].strip()
+        for key in counts
+        if key.startswith("doubtful ")
+    }
+    found = Evidence(counts, doubtful)
+    if counts["signed"]:
+        amounts = cells.filter(facts["signed"]).str.strip_chars()
+        signs = Counter(numbers.apart_from_signs(amounts)[1].to_list())
+        found = replace(found, signs=signs, amounts=frozenset(amounts.unique()[: FEW_LABELS + 1]))
+    if counts["date"]:
+        years, offsets = (facts[key][np.isfinite(facts[key])] for key in ("short year", "offset"))
+        zone = dates.zone_named(offsets[-1]) if len(offsets) else None
+        found = replace(found, short_years=frozenset(map(int, np.unique(years))), zone=zone)
+    return found
+
+
+def evidence_in(table: pl.DataFrame, missing: tuple[str, ...] | None = None) -> dict[str, Evidence]:
+    """What each column of text shows. They are judged end to end, since a table may be wide."""
+    columns = table.get_columns()
+    if not columns:
+        return {}
+    facts = _facts(pl.concat(columns, rechunk=True), missing)
+    grids = {key: values.reshape(table.width, table.height) for key, values in facts.items()}
+    totals = {key: grid.sum(axis=1).tolist() for key, grid in grids.items() if grid.dtype == bool}
+    return {
+        cells.name: _of_column(
+            cells,
+            {key: grid[k] for key, grid in grids.items()},
+            Counter({key: counts[k] for key, counts in totals.items() if counts[k]}),
+        )
+        for k, cells in enumerate(columns)
+    }
+
+
+def evidence_of(cells: pl.Series) -> Evidence:
+    """What one column of text shows."""
+    return evidence_in(cells.to_frame())[cells.name]

@@ -27,7 +27,7 @@ def _times(cells: pl.Series, kind: Kind, notation: Notation) -> Numbers:
     cells = cells.str.strip_chars()
     found = dates.read(cells, notation.order or "dmy", notation.first_year)
     clock = found.clock
-    if notation.order is None and cells.str.contains(r"^\D*[0-9]{1,2}[-/.][0-9]").any():
+    if notation.order is None and cells.str.contains(dates.NEEDS_ORDER).any():
         clock[clock != dates.read(cells, "mdy", notation.first_year).clock] = np.nan
     if notation.first_year is None:
         clock[np.isfinite(found.short_year)] = np.nan
