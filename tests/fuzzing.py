@@ -18,8 +18,8 @@ from pathlib import Path
 from support import FARM, REFERENCE, R
 
 import timsah as tm
-from timsah import storage
-from timsah.design.vocabulary import FUNCTIONS
+from timsah.expressions.vocabulary import FUNCTIONS
+from timsah.storage import document as storage
 
 DATA = FARM.head(40)
 VALUES = [*DATA.columns, *"0 1 2 3 -1 0.5 1e308 1e-320 NA Inf TRUE NULL . pi 'clay' '' 1:3".split()]

@@ -10,7 +10,7 @@ import pytest
 from support import ROOT
 
 import timsah as tm
-from timsah.design.vocabulary import FUNCTIONS
+from timsah.expressions.vocabulary import FUNCTIONS
 
 BLOCK = re.compile(r"```(python|sh)\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

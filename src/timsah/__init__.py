@@ -6,18 +6,19 @@ Each public name is imported when first used, so that `import timsah` loads noth
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from timsah.errors import TimsahError, TimsahWarning
-from timsah.version import __version__
+from timsah.base.errors import TimsahError, TimsahWarning
+from timsah.base.version import __version__
 
 if TYPE_CHECKING:
     from timsah import datasets
-    from timsah.choosing import anova, compare, step
-    from timsah.descents import Descent, descend, plot_descents
-    from timsah.fit import Fit, lm, load
-    from timsah.groups import GroupFits, lm_by
-    from timsah.present.comparison import Comparison
-    from timsah.present.printout import Printout
-    from timsah.sources.opening import Table, read
+    from timsah.api.choosing import anova, compare, step
+    from timsah.api.descents import Descent, descend, plot_descents
+    from timsah.api.fit import Fit, lm
+    from timsah.api.groups import GroupFits, lm_by
+    from timsah.api.loading import load
+    from timsah.api.reading import Table, read
+    from timsah.present.text.comparison import Comparison
+    from timsah.present.text.printout import Printout
 
 __all__ = [
     "Comparison",
@@ -42,21 +43,21 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Fit": "fit",
-    "lm": "fit",
-    "lm_by": "groups",
-    "GroupFits": "groups",
-    "load": "fit",
-    "read": "sources.opening",
-    "Table": "sources.opening",
-    "anova": "choosing",
-    "compare": "choosing",
-    "step": "choosing",
-    "Comparison": "present.comparison",
-    "Descent": "descents",
-    "descend": "descents",
-    "plot_descents": "descents",
-    "Printout": "present.printout",
+    "Fit": "api.fit",
+    "lm": "api.fit",
+    "lm_by": "api.groups",
+    "GroupFits": "api.groups",
+    "load": "api.loading",
+    "read": "api.reading",
+    "Table": "api.reading",
+    "anova": "api.choosing",
+    "compare": "api.choosing",
+    "step": "api.choosing",
+    "Comparison": "present.text.comparison",
+    "Descent": "api.descents",
+    "descend": "api.descents",
+    "plot_descents": "api.descents",
+    "Printout": "present.text.printout",
     "datasets": "datasets",
 }
 

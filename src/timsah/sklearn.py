@@ -13,29 +13,26 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from timsah.arrays import Floats
+from timsah.api.fit import tolerance, with_errors
+from timsah.base.arrays import Floats
+from timsah.base.errors import TimsahError, require_count
 from timsah.design.layout import Layout, lay_out
-from timsah.design.recipe import Question, bind
-from timsah.errors import TimsahError, require_count
-from timsah.fit import Fit, tolerance
-from timsah.fitting.model import Model, refined
-from timsah.fitting.refitting import extended
-from timsah.fitting.summary import summarise
+from timsah.design.schema import ModelSpec, bind
+from timsah.estimators.least_squares.refitting import extended
+from timsah.estimators.least_squares.solution import LeastSquares, solve
 from timsah.formula.syntax import quote
-from timsah.inference.covariance import Estimates
-from timsah.numerics.sums import Sums
-from timsah.present.printout import Printout
+from timsah.matrix.model import Model
+from timsah.matrix.sufficient import summarise
+from timsah.present.text.printout import Printout
 from timsah.sources.memory import MemorySource
 
 
-def _shortest(model: Model) -> Floats:
-    """Of all the coefficients that fit equally well, those whose slopes are least in length."""
-    solution, first = model.solution, int(model.formula.intercept)
-    coef = np.nan_to_num(solution.coef)
-    if solution.kept.all():
+def _shortest(fit: LeastSquares) -> Floats:
+    """Of all the coefficients that fit equally well, those whose slopes are least in norm."""
+    coef, first = np.nan_to_num(fit.coefficients.values), int(fit.model.formula.intercept)
+    if fit.regression.independent.all():
         return coef
-    idle = solution.elimination.combinations.hi[:-1, :-1][~solution.kept]
-    idle = np.ldexp(idle, -solution.exponents[:-1]).T
+    idle = fit.regression.null_space
     idle /= np.abs(idle[first:]).max(axis=0)
     return np.asarray(coef - idle @ np.linalg.lstsq(idle[first:], coef[first:])[0])
 
@@ -95,12 +92,12 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         source.steady = True  # it is not read after this call
         return source, features, targets, f"w{mark}"
 
-    def _keep(self, models: list[Model]) -> Self:
-        self.fits_ = [Fit(Estimates(replace(model, source=None))) for model in models]
-        coef, first = np.array([_shortest(model) for model in models]), int(self.fit_intercept)
+    def _keep(self, fits: list[LeastSquares]) -> Self:
+        self.fits_ = [with_errors(fit.on(None)) for fit in fits]
+        coef, first = np.array([_shortest(fit) for fit in fits]), int(self.fit_intercept)
         self.coef_ = coef[0, first:] if self._flat else coef[:, first:]
         self.intercept_ = 0.0 if not first else coef[0, 0] if self._flat else coef[:, 0]
-        self.rank_ = int(models[0].solution.rank) - first
+        self.rank_ = int(fits[0].rank) - first
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -110,22 +107,20 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         def layout_of(target: str, columns: list[str]) -> Layout:
             formula = f"{target} ~ {start}{' + '.join(map(quote, columns))}"
-            question = Question(formula, None if sample_weight is None else weights)
-            return lay_out(bind(question, source)[0])
+            spec = ModelSpec(formula, None if sample_weight is None else weights)
+            return lay_out(bind(spec, source)[0])
 
-        summary = summarise(layout_of(targets[0], features + targets[1:]), source)
-        if summary.missing:
+        stats = summarise(layout_of(targets[0], features + targets[1:]), source)
+        if stats.missing:
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
-        if not summary.nobs:
+        if not stats.nobs:
             raise TimsahError("Every sample weight is zero. At least one must be positive.")
-        models, tol = [], self._rounding if self.tol is None else tolerance(self.tol)
+        fits, tol = [], self._rounding if self.tol is None else tolerance(self.tol)
         for k, target in enumerate(targets):
             chosen = np.array([0, 1 + (k and len(features) + k), *range(2, 2 + len(features))])
-            sums = Sums(summary.sums.exponents[chosen], summary.sums.between(chosen, chosen), {})
-            part = replace(summary, sums=sums)
-            own = layout_of(target, features), part, tol
-            models.append(refined(Model.solved(*own, source=source)))
-        return self._keep(models)
+            model = Model.of(layout_of(target, features), stats.of_columns(chosen), source)
+            fits.append(solve(model, tol))
+        return self._keep(fits)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result is the fit of all the rows so far."""
@@ -137,15 +132,14 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise TimsahError(
                 f"y has {len(targets)} targets, but earlier rows had {len(self.fits_)}."
             )
-        models = []
+        fits = []
         for fit in self.fits_:
-            model = fit._model
+            old = fit._fit
             if sample_weight is not None:  # the earlier rows weighed 1 if they had no weights
-                model = replace(
-                    model, layout=lay_out(bind(replace(model.question, weights=weights), source)[0])
-                )
-            models.append(extended(model, source))
-        return self._keep(models)
+                layout = lay_out(bind(replace(old.model.spec, weights=weights), source)[0])
+                old = replace(old, model=Model.of(layout, old.model.stats))
+            fits.append(extended(old, source))
+        return self._keep(fits)
 
     def predict(self, X: Any) -> Floats:
         """The predictions."""

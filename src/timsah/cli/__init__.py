@@ -8,7 +8,7 @@ import signal
 import sys
 import warnings
 
-from timsah.errors import TimsahError
+from timsah.base.errors import TimsahError
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -66,7 +66,7 @@ def descend(
         "fixed": _assignments("--fixed", options["fixed"]),
     }
     descent = tm.descend(**options)
-    write_pictures(descent, plot, report, lang)
+    write_pictures(descent, options["data"], plot, report, lang)
     if animate:
         descent.animate(animate)
     if not as_json:

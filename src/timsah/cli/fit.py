@@ -13,7 +13,7 @@ _ONE_MODEL_ONLY = ("cluster", "anova", "diagnose", "save", "plot", "report")
 
 def show_fit(fit: "tm.Fit", as_json: bool, level: float | None, **more: "tm.Printout") -> None:
     """The summary and any further printouts, as text or as JSON."""
-    from timsah.present.summary import intervals_printout
+    from timsah.present.text.summary import intervals_printout
 
     tidy = fit.tidy() if level is None else fit.tidy(level)
     if as_json:
@@ -73,7 +73,7 @@ def fit(formula: str, data: "tm.Table", **given: Any) -> None:
         model = tm.lm(formula, data, vcov=given["vcov"], cluster=given["cluster"], **options)
         if given["save"]:
             model.save(given["save"])
-        write_pictures(model, given["plot"], given["report"], given["lang"])
+        write_pictures(model, data, given["plot"], given["report"], given["lang"])
         more = {"anova": model.anova()} if given["anova"] else {}
         more |= {"diagnostics": model.diagnose()} if given["diagnose"] else {}
         show_fit(model, given["as_json"], given["level"], **more)

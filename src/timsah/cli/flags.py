@@ -2,9 +2,7 @@
 
 import contextlib
 import functools
-import importlib.util
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -48,17 +46,6 @@ _READING = {
 }
 
 
-def _postpone_f2py() -> None:
-    """SciPy touches all of NumPy's submodules, and this one takes a tenth of a small run."""
-    import numpy
-
-    spec = importlib.util.find_spec("numpy.f2py")
-    if spec and spec.loader and spec.name not in sys.modules:
-        spec.loader = importlib.util.LazyLoader(spec.loader)
-        vars(numpy)["f2py"] = module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-
-
 def data(command: Callable[..., None]) -> Callable[..., None]:
     """DATA and the flags that say how to read it, which reach the command as one table."""
 
@@ -70,7 +57,6 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
         table = tm.read(data, **options | {"missing": options["missing"] or None})
         # Importing Polars makes a waiting read carry on through Ctrl-C; this undoes that.
         signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
-        _postpone_f2py()
         command(data=table, **others)
 
     flags = (

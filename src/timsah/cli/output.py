@@ -31,12 +31,12 @@ def show_json(**document: Any) -> None:
 
 
 def write_pictures(
-    result: "tm.Fit | tm.Descent", plot: str | None, report: str | None, lang: str
+    result: Any, data: "tm.Table", plot: str | None, report: str | None, lang: str
 ) -> None:
     """The figure and the page, if they were asked for."""
     if plot:
         from timsah.present.figures.canvas import save
 
-        save(result.plot(), plot, result._model.paths)
+        save(result.plot(), plot, data.paths)
     if report:
         result.report(report, lang=lang)

@@ -7,7 +7,6 @@ import click
 import timsah as tm
 from timsah.cli import flags
 from timsah.cli.fit import show_fit
-from timsah.errors import listing
 
 
 @click.command()
@@ -40,22 +39,13 @@ def predict(
       timsah predict model.json new.csv --keep id --interval prediction
       timsah predict model.json "logs/*.parquet" --output scores.parquet
     """
-    from timsah import exporting, storage
-    from timsah.fitting.prediction import Predictor
-    from timsah.inference.intervals import Band, predictions
-    from timsah.sources.opening import open_source
+    from timsah.storage import exporting
 
-    estimates = storage.load(model)
-    if clashes := {"fit", *(("lwr", "upr", "se_fit") if interval else ())} & set(keep):
-        raise tm.TimsahError(
-            f"The output has its own {listing(clashes)}. Rename the column to keep."
-        )
+    fit, options = tm.load(model), {"level": level, "weights": weights, "unseen": unseen}
     with flags.connected(scheduler) as client:
-        source, predictor = open_source(data, client), Predictor.of(estimates.model, unseen)
-        band = Band.of(estimates, interval, level, weights, source) if interval else None
-        tables = predictions(predictor, source, band, list(dict.fromkeys(keep)))
+        tables = fit.predict_batches(data, keep=keep, kind=interval, client=client, **options)
         if output:
-            exporting.export(tables, output, [model, *source.paths])
+            exporting.export(tables, output, [model, *data.paths])
         else:
             exporting.write_csv(tables, sys.stdout.buffer)
 
@@ -75,15 +65,13 @@ def extend(
     Example:
       timsah extend model.json today.csv
     """
-    from timsah.sources.opening import open_source
-    from timsah.writing import one_at_a_time, refuse_to_overwrite
+    from timsah.base.writing import one_at_a_time, refuse_to_overwrite
 
     with one_at_a_time(save or model):
         old = tm.load(model)
+        refuse_to_overwrite(save or model, data.paths)
         with flags.connected(scheduler) as client:
-            source = open_source(data, client)
-            refuse_to_overwrite(save or model, source.paths)
-            fit = old.extend(source)
+            fit = old.extend(data, client=client)
         # Saving comes last, so that a run that failed can be repeated without counting rows twice.
         show_fit(fit, as_json, None)
         sys.stdout.flush()

@@ -1,1 +1,1 @@
-"""What is learnt from data, and contrasts; a batch -> numeric columns and level codes."""
+"""What was asked, bound to a table: its schema, its columns and their coding."""

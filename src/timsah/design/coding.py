@@ -3,6 +3,14 @@
 There are two numberings. *Columns* are R's: one per coefficient, then the response. *Places* are
 what rows are added into: 0 is nowhere, and a factor with a contrast matrix has a place per level.
 Treatment contrasts send their baseline nowhere, so without a matrix, column j is place j + 1.
+
+For y ~ x * g, where g has the levels a, b and c:
+
+    column   (Intercept)   x   gb   gc   x:gb   x:gc
+    place         1        2    3    4     5      6
+
+The slot of `g` takes the column of ones to place 3, and that of `x:g` takes x to place 5. Level b
+shifts both by 0, level c by 1, and level a, the baseline, sends both nowhere.
 """
 
 import functools
@@ -13,11 +21,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from timsah.arrays import Floats, Integers
-from timsah.design import contrasts
-from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Factors, Layout, Piece
+from timsah.base.arrays import Floats, Integers
+from timsah.base.errors import TimsahError, listing, shorten, suggest
+from timsah.design.layout import Factors, Layout, Piece
 from timsah.design.levels import Levels
-from timsah.errors import TimsahError, listing, shorten, suggest
+from timsah.expressions import contrasts
 from timsah.formula.terms import Term
 
 NOWHERE = -(1 << 29)
@@ -145,13 +153,9 @@ class Coding:
         return whole
 
 
-# The numeric columns that follow the design in a table of cross-products.
-TRAILING = [RESPONSE_COLUMN, ONES_COLUMN]
-
-
 def largest_absorbed(layout: Layout, counts: Mapping[str, int]) -> tuple[str | None, list[Piece]]:
     """The factor to absorb, and the hidden terms that stand for the others after `|`."""
-    names: Factors = tuple(node.text for node in layout.recipe.formula.absorbed)
+    names: Factors = tuple(node.text for node in layout.schema.formula.absorbed)
     largest = max(names, key=counts.__getitem__, default=None)
     return largest, [Piece((n,), frozenset([n]), {}, (n,)) for n in names if n != largest]
 
@@ -167,7 +171,7 @@ def _code(layout: Layout, levels: Mapping[str, Levels]) -> Coding:
     for piece in layout.pieces:
         axes = []
         for variable in piece.term:
-            if shape := layout.recipe.shapes[variable]:
+            if shape := layout.schema.shapes[variable]:
                 taken = piece.numeric[variable]
                 axes.append(_Axis([shape[k] for k in taken], len(taken)))
             else:

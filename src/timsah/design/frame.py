@@ -1,16 +1,20 @@
-"""A batch as the kernels take it: numeric columns, level codes, weights, and the rows to keep."""
+"""The model frame: a batch's variables, evaluated, and the mask of the rows that count.
+
+The mask is made here from the subset, the weights and missing levels. Nothing else changes it:
+`without` and `complete` give a new frame.
+"""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from timsah.arrays import Floats, Mask
-from timsah.design.evaluate import Scope
-from timsah.design.layout import ONES, RESPONSE, Layout, Product
-from timsah.design.recipe import LOGICAL
-from timsah.design.values import Basis
-from timsah.errors import TimsahError, shorten
+from timsah.base.arrays import Floats, Integers, Mask
+from timsah.base.errors import TimsahError, shorten
+from timsah.design.layout import ONES, RESPONSE, RESPONSE_COLUMN, Layout, Product
+from timsah.design.schema import LOGICAL
+from timsah.expressions.evaluate import Scope
+from timsah.expressions.values import Basis
 from timsah.formula.syntax import Node, label, names_in
 from timsah.sources.columns import Column, Labels, Numbers, is_missing
 from timsah.sources.source import Batch
@@ -24,8 +28,8 @@ class NotNumbersError(TimsahError):
 
 
 @dataclass(eq=False)
-class Frame:
-    """The model's variables in one batch. Rows with a NaN in `columns` are still to be left out."""
+class ModelFrame:
+    """Rows with a NaN in `columns` are still kept, since the kernels find those at no cost."""
 
     layout: Layout
     scope: Scope
@@ -41,14 +45,33 @@ class Frame:
         """The number of rows."""
         return len(self.keep)
 
-    def leave_out_missing(self) -> None:
-        """Finish `keep` without a kernel."""
-        for column in self.columns:
-            self.keep &= ~np.isnan(column)
+    @property
+    def response(self) -> Floats:
+        """y, less any offset."""
+        return self.columns[RESPONSE_COLUMN]
+
+    def without(self, rows: Mask) -> "ModelFrame":
+        """With these rows left out."""
+        return replace(self, keep=self.keep & ~rows)
+
+    def complete(self) -> "ModelFrame":
+        """Without the rows that have a missing value."""
+        return self.without(functools.reduce(np.logical_or, map(np.isnan, self.columns)))
+
+    def finite(self) -> "ModelFrame":
+        """Without the rows that have an infinite value."""
+        return self.without(functools.reduce(np.logical_or, map(np.isinf, self.columns)))
+
+    def refuse_infinities(self, rows: Integers) -> None:
+        """Refuse an infinite value in any of these rows."""
+        for position, column in enumerate(self.columns):
+            if len(infinite := rows[np.isinf(column[rows])]):
+                remedy = None if position == RESPONSE_COLUMN else "or make those values missing"
+                raise self.infinity(position, int(infinite[0]), remedy)
 
     def infinity(self, column: int, row: int, remedy: str | None = None) -> TimsahError:
         """The error for an infinite value in one of the columns."""
-        formula = self.layout.recipe.formula
+        formula = self.layout.schema.formula
         product = list(self.layout.products)[column]
         nodes = [formula.response, *formula.offsets]
         if product != RESPONSE:
@@ -107,19 +130,19 @@ def _keeping_infinities(operation: np.ufunc, a: Floats, b: Floats | float) -> Fl
 
 
 def _product(product: Product, values: dict[str, Column | Basis], layout: Layout) -> Floats:
-    shapes = layout.recipe.shapes
+    shapes = layout.schema.shapes
     parts = [_factor_of(values[v], k, shapes[v] == LOGICAL) for v, k in product]
     return functools.reduce(functools.partial(_keeping_infinities, np.multiply), parts)
 
 
-def predictors(layout: Layout, batch: Batch) -> Frame:
+def predictors(layout: Layout, batch: Batch) -> ModelFrame:
     """What prediction needs. The response's column is left at 1."""
-    recipe = layout.recipe
-    frame = Frame(layout, Scope(batch, recipe.learnt), np.ones(batch.size, bool))
-    groupings = recipe.parsed.groupings
+    schema = layout.schema
+    frame = ModelFrame(layout, Scope(batch, schema.learnt), np.ones(batch.size, bool))
+    groupings = schema.parsed.groupings
     values = {
-        text: frame.scope.variable(recipe.formula.variables[text])
-        for text, shape in recipe.shapes.items()
+        text: frame.scope.variable(schema.formula.variables[text])
+        for text, shape in schema.shapes.items()
         if shape or text not in groupings
     }
     ones = np.ndarray((batch.size,), np.float64, _ONE, strides=(0,))
@@ -134,15 +157,15 @@ def predictors(layout: Layout, batch: Batch) -> Frame:
             frame.keep &= labels.codes >= 0
             labels = Labels(np.maximum(labels.codes, 0), labels.levels, labels.style)
         frame.factors[name] = labels
-    for node in recipe.formula.offsets:
+    for node in schema.formula.offsets:
         offset = numbers_of(frame.scope, node, "The offset")
         frame.offset = _keeping_infinities(np.add, offset, frame.offset)
     return frame
 
 
-def with_response(layout: Layout, batch: Batch) -> Frame:
+def with_response(layout: Layout, batch: Batch) -> ModelFrame:
     """What comparing predictions with the truth needs."""
-    frame, formula = predictors(layout, batch), layout.recipe.formula
+    frame, formula = predictors(layout, batch), layout.schema.formula
     response = numbers_of(frame.scope, formula.response, "The response")
     if formula.offsets:
         response = _keeping_infinities(np.subtract, response, frame.offset)
@@ -150,7 +173,7 @@ def with_response(layout: Layout, batch: Batch) -> Frame:
     return frame
 
 
-def _apply_subset(frame: Frame, node: Node) -> None:
+def _apply_subset(frame: ModelFrame, node: Node) -> None:
     value = frame.scope.variable(node)
     if not isinstance(value, Numbers) or value.kind != "logical":
         raise TimsahError(
@@ -161,12 +184,12 @@ def _apply_subset(frame: Frame, node: Node) -> None:
     frame.outside = int(np.count_nonzero(value.values == 0))
 
 
-def _apply_weights(frame: Frame, node: Node) -> None:
+def _apply_weights(frame: ModelFrame, node: Node) -> None:
     weights = numbers_of(frame.scope, node, "The weights")
     if not 0 <= weights.min(initial=0) <= weights.max(initial=0) < np.inf:
         frame.keep &= ~np.isnan(weights)
         if ((weights < 0) | (weights == np.inf)).any():
-            frame.leave_out_missing()
+            frame.keep = frame.complete().keep
         weights = np.where(frame.keep, weights, 0.0)
         if weights.min() < 0 or weights.max() == np.inf:
             bad = f"go as low as {weights.min():g}" if weights.min() < 0 else "reach Inf"
@@ -178,13 +201,13 @@ def _apply_weights(frame: Frame, node: Node) -> None:
     frame.weights = weights
 
 
-def observations(layout: Layout, batch: Batch) -> Frame:
+def observations(layout: Layout, batch: Batch) -> ModelFrame:
     """What fitting needs."""
-    frame, parsed = with_response(layout, batch), layout.recipe.parsed
+    frame, parsed = with_response(layout, batch), layout.schema.parsed
     formula = parsed.formula
     if parsed.subset is not None:
         _apply_subset(frame, parsed.subset)
-    others = [node for text, node in formula.variables.items() if text not in layout.recipe.shapes]
+    others = [node for text, node in formula.variables.items() if text not in layout.schema.shapes]
     for node in [*others[1:], *parsed.required]:
         value = frame.scope.variable(node)
         frame.keep &= ~is_missing(Numbers(value.columns[0]) if isinstance(value, Basis) else value)

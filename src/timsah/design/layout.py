@@ -13,10 +13,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from timsah import limits
-from timsah.arrays import Integers
-from timsah.design.recipe import LOGICAL, Recipe
-from timsah.errors import TimsahError, shorten
+from timsah.base import limits
+from timsah.base.arrays import Integers
+from timsah.base.errors import TimsahError, shorten
+from timsah.design.schema import LOGICAL, Schema
 from timsah.formula.terms import Term, contrasted
 from timsah.sources.source import Request
 
@@ -51,9 +51,9 @@ def joint(*factors: Factors) -> Factors:
     return tuple(sorted(set(itertools.chain(*factors))))
 
 
-def pieces_of(recipe: Recipe, terms: Sequence[Term]) -> list[Piece]:
-    """How a model of these terms, out of the recipe's variables, would be coded."""
-    formula, shapes = recipe.formula, recipe.shapes
+def pieces_of(schema: Schema, terms: Sequence[Term]) -> list[Piece]:
+    """How a model of these terms, out of the schema's variables, would be coded."""
+    formula, shapes = schema.formula, schema.shapes
     pieces = [Piece((), frozenset(), {}, ())] if formula.intercept and not formula.absorbed else []
     # With no intercept, R gives the first factor that it meets an indicator for every level.
     owed = not formula.intercept
@@ -99,9 +99,9 @@ def require_width(pieces: list[Piece], level_counts: Mapping[str, int]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The numeric columns of a recipe, and the terms made of them."""
+    """The numeric columns of a schema, and the terms made of them."""
 
-    recipe: Recipe
+    schema: Schema
     pieces: list[Piece]
     products: dict[Product, int]  # the position of each numeric column
 
@@ -109,7 +109,7 @@ class Layout:
     def blocks(self) -> dict[Factors, set[int]]:
         """The columns that some term takes by level of each set of factors."""
         found: dict[Factors, set[int]] = {(): {ONES_COLUMN, RESPONSE_COLUMN}}
-        for factor in self.recipe.formula.absorbed:
+        for factor in self.schema.formula.absorbed:
             found[factor.text,] = {ONES_COLUMN}
         for piece in self.pieces:
             columns = (self.products[product] for product in piece.products)
@@ -124,10 +124,19 @@ class Layout:
     @property
     def by(self) -> Factors:
         """The variable that splits the rows into separate models, if there is one."""
-        return () if self.recipe.parsed.by is None else (self.recipe.parsed.by,)
+        return () if self.schema.parsed.by is None else (self.schema.parsed.by,)
+
+    @functools.cached_property
+    def _tables(self) -> dict[int, Tables]:
+        return {}
 
     def tables(self, extra: int = 0) -> Tables:
         """The pairs of columns to sum by each set of factors, with `extra` more plain columns."""
+        if extra not in self._tables:
+            self._tables[extra] = self._pairs(extra)
+        return self._tables[extra]
+
+    def _pairs(self, extra: int) -> Tables:
         blocks = {factors: sorted(columns) for factors, columns in self.blocks.items()}
         blocks[()] += range(len(self.products), len(self.products) + extra)
         wanted: dict[Factors, set[tuple[int, int]]] = {}
@@ -138,22 +147,17 @@ class Layout:
         return {key: np.array(sorted(pairs), np.int64) for key, pairs in wanted.items()}
 
     @functools.cached_property
-    def wanted(self) -> Tables:
-        """The tables of the fit itself."""
-        return self.tables()
-
-    @functools.cached_property
     def request(self) -> Request:
         """What fitting reads."""
-        shapes = self.recipe.shapes
+        shapes = self.schema.shapes
         made = sum(len(p) > 1 or any(shapes.get(v) != ("",) for v, _ in p) for p in self.products)
-        return self.recipe.request(self.recipe.parsed.nodes, made - 1)
+        return self.schema.request(self.schema.parsed.nodes, made - 1)
 
 
 @functools.lru_cache(maxsize=64)
-def lay_out(recipe: Recipe) -> Layout:
-    """Work out a recipe's columns."""
-    pieces = pieces_of(recipe, recipe.formula.terms)
+def lay_out(schema: Schema) -> Layout:
+    """Work out a schema's columns."""
+    pieces = pieces_of(schema, schema.formula.terms)
     require_width(pieces, {})
     products = dict.fromkeys([ONES, RESPONSE, *(p for piece in pieces for p in piece.products)])
-    return Layout(recipe, pieces, {product: k for k, product in enumerate(products)})
+    return Layout(schema, pieces, {product: k for k, product in enumerate(products)})

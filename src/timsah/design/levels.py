@@ -1,15 +1,16 @@
 """The levels of a factor, by name."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from timsah.arrays import Integers
-from timsah.design import ordering
-from timsah.sources.columns import Style, positions
+from timsah.base.arrays import Integers
+from timsah.expressions import ordering
+from timsah.sources.columns import Style, positions, united
 
 _WORTH_A_TABLE = 1000
 
@@ -74,3 +75,14 @@ class Levels:
     def shown(self) -> list[str]:
         """The names as R prints them."""
         return [ordering.shown(name, self.style) for name in self.names]
+
+
+def united_levels(
+    left: Mapping[str, Levels], right: Mapping[str, Levels]
+) -> tuple[dict[str, Levels], dict[str, Integers]]:
+    """For each factor, the left levels and then the new ones, and each right level's new code."""
+    levels, codes = {}, {}
+    for factor, mine in left.items():
+        names, codes[factor] = united(mine.names, right[factor].names)
+        levels[factor] = Levels(names, mine.style if len(mine) else right[factor].style)
+    return levels, codes

@@ -7,8 +7,8 @@ from typing import Any
 
 import lark
 
-from timsah import limits
-from timsah.errors import TimsahError
+from timsah.base import limits
+from timsah.base.errors import TimsahError
 from timsah.formula import syntax
 from timsah.formula.numerals import spell
 from timsah.formula.syntax import Literal, Node

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from timsah import limits
-from timsah.errors import TimsahError
+from timsah.base import limits
+from timsah.base.errors import TimsahError
 
 # Combining marks belong to a name, though they are not \w.
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u1dff]*"

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from timsah import limits
-from timsah.errors import TimsahError, shorten
+from timsah.base import limits
+from timsah.base.errors import TimsahError, shorten
 from timsah.formula import syntax
 from timsah.formula.parser import parse_sides
 from timsah.formula.syntax import Call, Chain, Literal, Name, Node

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from timsah.arrays import Floats
-from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN
-from timsah.errors import TimsahError, listing, warn
-from timsah.fitting.model import Model
+from timsah.base.arrays import Floats
+from timsah.base.errors import TimsahError, listing, warn
+from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.formula.terms import Term, outermost
-from timsah.inference.coefficients import slopes, table_of
+from timsah.inference.coefficients import table_of
 from timsah.inference.distributions import f_upper
 from timsah.inference.submodels import Submodel
-from timsah.numerics.elimination import eliminate
+from timsah.matrix.model import Model
+
+_SAME_SUMS = 1e-14  # sums of the same rows agree to float64's last digits, in any order
 
 
 def _f_tests(df: Floats, sumsq: Floats, variance: float, df_residual: int) -> dict[str, Any]:
@@ -24,75 +25,70 @@ def _f_tests(df: Floats, sumsq: Floats, variance: float, df_residual: int) -> di
     return {"statistic": statistic, "p_value": f_upper(statistic, np.abs(df), df_residual)}
 
 
-def _variance_table(model: Model, found: dict[Term, tuple[int, float]]) -> pl.DataFrame:
-    solution = model.solution
-    df, sumsq = np.array([*found.values(), (solution.df_residual, solution.scaled_rss)], float).T
-    tests = _f_tests(np.append(df[:-1], 0), sumsq, solution.scaled_variance, solution.df_residual)
-    sumsq = solution.squared(sumsq)
+def _variance_table(fit: LeastSquares, found: dict[Term, tuple[int, float]]) -> pl.DataFrame:
+    df, sumsq = np.array([*found.values(), (fit.df_residual, fit.scaled_rss)], float).T
+    tests = _f_tests(np.append(df[:-1], 0), sumsq, fit.scaled_variance, fit.df_residual)
+    sumsq = fit.scaling.squares(sumsq)
     columns = {"df": df, "sumsq": sumsq, "meansq": sumsq / np.where(df > 0, df, np.nan), **tests}
     return table_of(columns, [*map(":".join, found), "Residuals"])
 
 
-def sequential(model: Model) -> pl.DataFrame:
+def sequential(fit: LeastSquares) -> pl.DataFrame:
     """Type I: what each term adds to those before it. A wholly aliased term is not listed."""
-    kept, explained = model.solution.kept, model.solution.elimination.explained
-    spans = {term: span for term, span in model.coding.spans.items() if term and kept[span].any()}
-    return _variance_table(
-        model, {t: (kept[s].sum(), explained[s].sum()) for t, s in spans.items()}
-    )
+    independent, explained = fit.regression.independent, fit.regression.explained
+    found = {
+        term: (independent[span].sum(), explained[span].sum())
+        for term, span in fit.model.coding.spans.items()
+        if term and independent[span].any()
+    }
+    return _variance_table(fit, found)
 
 
-def type_two(model: Model) -> pl.DataFrame:
+def type_two(fit: LeastSquares) -> pl.DataFrame:
     """Type II: what each term adds to all those that do not contain it."""
-    terms = model.formula.terms
+    terms = fit.model.formula.terms
     outer = outermost(terms)
-    found = dict(zip(outer, Submodel(model, terms).losses(outer), strict=True))
+    found = dict(zip(outer, Submodel(fit, terms).losses(outer), strict=True))
     for term in set(terms) - set(outer):
         others = [other for other in terms if not set(term) <= set(other)]
-        [found[term]] = Submodel(model, others).gains([term])
-    return _variance_table(model, {term: found[term] for term in terms})
+        [found[term]] = Submodel(fit, others).gains([term])
+    return _variance_table(fit, {term: found[term] for term in terms})
 
 
-def information(model: Model, scaled_rss: Any, rank: Any, penalty: float = 2.0) -> Any:
+def information(fit: LeastSquares, scaled_rss: Any, rank: Any, penalty: float = 2.0) -> Any:
     """R's `extractAIC`, which lacks the constant in `glance`'s AIC and counts rows of weight 0."""
-    rows = model.summary.kept
-    with np.errstate(divide="ignore"):
-        log_variance = np.log(scaled_rss / rows) + 2 * np.log(2) * model.solution.exponents[-1]
-    return rows * log_variance + penalty * rank
+    rows = fit.model.stats.kept
+    return rows * fit.scaling.log_squares(scaled_rss / rows) + penalty * rank
 
 
-def single_deletions(model: Model) -> pl.DataFrame:
+def single_deletions(fit: LeastSquares) -> pl.DataFrame:
     """R's `drop1`: the model without each term that no other contains."""
-    solution, terms = model.solution, outermost(model.formula.terms)
-    df, sumsq = np.array([(0, 0), *Submodel(model, model.formula.terms).losses(terms)], float).T
-    rss = solution.scaled_rss + sumsq
-    aic = information(model, rss, solution.rank - df)
+    every, squares = fit.model.formula.terms, fit.scaling.squares
+    terms = outermost(every)
+    df, sumsq = np.array([(0, 0), *Submodel(fit, every).losses(terms)], float).T
+    rss = fit.scaled_rss + sumsq
+    aic = information(fit, rss, fit.rank - df)
     df[0] = sumsq[0] = np.nan
-    tests = _f_tests(df, sumsq, solution.scaled_variance, solution.df_residual)
-    columns = {"df": df, "sumsq": solution.squared(sumsq), "rss": solution.squared(rss), "aic": aic}
+    tests = _f_tests(df, sumsq, fit.scaled_variance, fit.df_residual)
+    columns = {"df": df, "sumsq": squares(sumsq), "rss": squares(rss), "aic": aic}
     return table_of(columns | tests, ["<none>", *map(":".join, terms)])
-
-
-def _fingerprint(model: Model) -> Floats:
-    sums, chosen = model.summary.sums, np.array([ONES_COLUMN, RESPONSE_COLUMN])
-    return sums.between(chosen, chosen).shifted(np.add.outer(*[sums.exponents[chosen]] * 2)).hi
 
 
 def _require_comparable(first: Model, other: Model) -> None:
     if first.formula.response != other.formula.response:
         responses = listing(model.formula.response.text for model in (first, other))
         raise TimsahError(f"The models have different responses, {responses}. Fit the same one.")
-    if first.summary.nobs != other.summary.nobs:
+    if first.stats.nobs != other.stats.nobs:
         raise TimsahError(
-            f"The models were fitted on different rows: {first.summary.nobs:,} and "
-            f"{other.summary.nobs:,}. Give them the same subset, and leave out of both the rows "
+            f"The models were fitted on different rows: {first.stats.nobs:,} and "
+            f"{other.stats.nobs:,}. Give them the same subset, and leave out of both the rows "
             "that either lacks, as in subset='!is.na(x)'."
         )
-    a, b = _fingerprint(first), _fingerprint(other)
-    differs = np.abs(a - b) > 1e-14 * np.sqrt(np.outer(a.diagonal(), a.diagonal()))
+    a, b = first.stats.response_moments(), other.stats.response_moments()
+    differs = np.abs(a - b) > _SAME_SUMS * np.sqrt(np.outer(a.diagonal(), a.diagonal()))
     # The sums are of the response less its offsets, so with other offsets the subsets must agree.
     same_offsets = first.formula.offsets == other.formula.offsets
-    other_subset = first.recipe.parsed.subset != other.recipe.parsed.subset
+    other_subset = first.schema.parsed.subset != other.schema.parsed.subset
     if differs[0, 0] or (differs.any() and (same_offsets or other_subset)):
         raise TimsahError(
             "The models were fitted on different rows or weights, though on as many rows. "
@@ -100,39 +96,33 @@ def _require_comparable(first: Model, other: Model) -> None:
         )
 
 
-def nested(models: Sequence[Model]) -> pl.DataFrame:
-    """Each model against the one before it, on the residual variance of the largest."""
-    for model in models[1:]:
-        _require_comparable(models[0], model)
-    df_residual = np.array([model.solution.df_residual for model in models], float)
-    rss = np.array([model.solution.rss for model in models])
+def nested(fits: Sequence[LeastSquares]) -> pl.DataFrame:
+    """Each fit against the one before it, on the residual variance of the largest."""
+    for fit in fits[1:]:
+        _require_comparable(fits[0].model, fit.model)
+    df_residual = np.array([fit.df_residual for fit in fits], float)
+    rss = np.array([fit.rss for fit in fits])
     df, sumsq = (np.append(np.nan, 0 - np.diff(values)) for values in (df_residual, rss))
-    largest = models[int(df_residual.argmin())].solution
+    largest = fits[int(df_residual.argmin())]
     tests = _f_tests(df, sumsq, largest.sigma**2, largest.df_residual)
     return table_of({"df_residual": df_residual, "rss": rss, "df": df, "sumsq": sumsq, **tests})
 
 
-def variance_inflation(model: Model) -> pl.DataFrame:
+def variance_inflation(fit: LeastSquares) -> pl.DataFrame:
     """Fox and Monette's generalised variance inflation factor of each term."""
-    solution, first = model.solution, slopes(model).start
-    if aliased := [model.coding.names[j] for j in np.flatnonzero(~solution.kept) if j >= first]:
+    model, first = fit.model, fit.model.slopes.start
+    aliased = np.flatnonzero(~fit.regression.independent)
+    if names := [model.coding.names[j] for j in aliased if j >= first]:
         raise TimsahError(
-            f"The coefficients {listing(aliased)} are aliased, so their variance inflation is "
+            f"The coefficients {listing(names)} are aliased, so their variance inflation is "
             "infinite. Remove them from the model first."
         )
     if not model.formula.intercept:
         warn(
             "The model has no intercept, so its variance inflation is about 0, not about the means."
         )
-    lengths = solution.elimination.lengths
-    centred = eliminate(solution.within[:-1, :-1], lengths, allowed=np.arange(len(lengths)) < first)
     spans = [slice(span.start, span.stop) for term, span in model.coding.spans.items() if term]
-    logs = [
-        sum(
-            np.log(eliminate(block, np.sqrt(block.hi.diagonal())).pivots).sum()
-            for block in (centred.table[span, span], solution.inverse[span, span])
-        )
-        for span in spans
-    ]
     df = np.array([span.stop - span.start for span in spans], np.int64)
-    return table_of({"gvif": np.exp(logs), "df": df}, model.formula.labels)
+    return table_of(
+        {"gvif": fit.regression.inflation(spans, first), "df": df}, model.formula.labels
+    )

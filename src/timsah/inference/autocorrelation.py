@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timsah.arrays import Floats
+from timsah.base.arrays import Floats
 from timsah.inference.distributions import normal_lower
 
 EXACT_BELOW = 100  # rows, as in lmtest

@@ -1,31 +1,40 @@
-"""Tests of a fit's assumptions, from one pass over its weighted residuals."""
+"""Tests of least squares' assumptions, from one pass over its weighted residuals r.
 
-import functools
+Two of them are regressions, whose further columns are summed beside the design's in that pass.
+For y ~ x:
+
+    Breusch-Pagan (Koenker's)   r²  on  [1 x | 1], unweighted    n R²
+    RESET                       r   on  [1 x | ŷ² ŷ³]            the F test of the last two
+    Durbin-Watson               Σ (rᵢ - rᵢ₋₁)² / Σ r², for which batches merge with their ends
+    Bonferroni outlier          the largest studentised residual, against n tests
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from timsah.arrays import Floats
-from timsah.design.coding import TRAILING
-from timsah.design.layout import Tables
-from timsah.errors import TimsahError
-from timsah.fitting.model import Model
-from timsah.fitting.placing import Placer
-from timsah.fitting.residuals import Residuals, reduce_rows
-from timsah.fitting.solution import grams
+from timsah.base.arrays import Floats
+from timsah.base.errors import TimsahError
+from timsah.base.folds import Fold
+from timsah.design.layout import ONES_COLUMN
+from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference import distributions
 from timsah.inference.autocorrelation import Differences, durbin_watson_p
 from timsah.inference.coefficients import table_of
 from timsah.inference.influence import Influence
-from timsah.numerics.doubled import Doubled
-from timsah.numerics.elimination import DOUBTFUL_GAP, Elimination, eliminate
-from timsah.numerics.sums import Sums
+from timsah.matrix.gram import Gram
+from timsah.matrix.model import Model
+from timsah.matrix.passes import scan
+from timsah.matrix.predictor import Residuals
+from timsah.matrix.regression import Regression
+from timsah.numerics.sums import CrossProducts
 
 TESTS = ("Breusch-Pagan", "Durbin-Watson", "RESET", "Bonferroni outlier")
 INFLUENCE, LEVERAGE = "Cook's distance", "Leverage"
 NAMED_ROWS = 5  # of each of those two kinds
-DESIGN_CELLS = 1 << 22  # up to this, the design is held for Durbin-Watson's distribution
+_POWER_ROUNDING = 1e-10  # a power with a smaller gap differs from the design only by its rounding
+DESIGN_ENTRIES = 1 << 22  # up to this, the design is held for Durbin-Watson's distribution
 
 
 def _greatest(distances: list[tuple[float, int]]) -> list[tuple[float, int]]:
@@ -35,8 +44,8 @@ def _greatest(distances: list[tuple[float, int]]) -> list[tuple[float, int]]:
 @dataclass(frozen=True, eq=False)
 class _Evidence:
     rows: int
-    squares: Sums  # unweighted, with the squared residual
-    powers: Sums  # with the fitted value's square and cube, and the residual
+    squares: CrossProducts  # unweighted, with the squared residual
+    powers: CrossProducts  # with the fitted value's square and cube, and the residual
     differences: Differences
     outlier: tuple[float, int]  # its studentised residual and its row
     testable: int  # rows that have a studentised residual
@@ -61,20 +70,16 @@ class _Evidence:
 
 @dataclass(frozen=True, eq=False)
 class _Gatherer:
-    placer: Placer
     influence: Influence
     centre: float
     spread: float
     holds_design: bool
 
-    @functools.cached_property
-    def wanted(self) -> tuple[Tables, Tables]:
-        return self.placer.layout.tables(1), self.placer.layout.tables(3)
-
     def __call__(self, residuals: Residuals) -> _Evidence:
-        frame, counted = residuals.rows.frame, residuals.counted
+        frame, counted = residuals.frame, residuals.counted
+        matrix = residuals.matrix.without(~counted)
         measures, standard = self.influence(residuals), residuals.weighted / self.influence.sigma
-        fitted = (measures["fitted"] - self.centre) / self.spread
+        fitted = (residuals.fitted - self.centre) / self.spread
         powers = [
             fitted * fitted,
             fitted * fitted * fitted,
@@ -88,13 +93,11 @@ class _Gatherer:
         far = np.flatnonzero(measures["cooksd"] > self.influence.great)
         design: tuple[Floats, ...] = ()
         if self.holds_design:
-            design = (
-                (self.placer.expanded(residuals.rows) * np.sqrt(residuals.weights))[:, counted],
-            )
+            design = ((matrix.toarray().T * np.sqrt(residuals.weights))[:, counted],)
         return _Evidence(
             frame.size,
-            residuals.sums(self.placer, [standard * standard], None, self.wanted[0]),
-            residuals.sums(self.placer, powers, frame.weights, self.wanted[1]),
+            matrix.cross_products(None, [standard * standard]),
+            matrix.cross_products(frame.weights, powers),
             Differences.of(standard[counted]),
             (measures["student_resid"][worst] if testable else 0.0, worst),
             testable,
@@ -104,70 +107,54 @@ class _Gatherer:
         )
 
 
-def _regression(model: Model, sums: Sums, extra: int, ones: bool) -> tuple[Doubled, Elimination]:
-    """The last extra column regressed on the design, perhaps ones, and the other extra columns."""
-    first, width = len(model.layout.products), model.coding.width
-    trailing = [*TRAILING, *range(first, first + extra)]
-    gram, within, _ = grams(model.layout, model.summary, model.coding, sums, trailing)
-    chosen = np.array([*range(width), *range(width + 2 - ones, width + 2 + extra)])
-    lengths = np.sqrt(gram.hi.diagonal()[chosen])
-    return gram, eliminate(within[chosen[:, None], chosen], lengths, least_gap=DOUBTFUL_GAP)
-
-
-def _breusch_pagan(model: Model, sums: Sums) -> tuple[float, float, float]:
-    gram, found = _regression(model, sums, 1, ones=True)
-    total = (gram[-1, -1] - gram[-2, -1] * gram[-2, -1].over(gram[-2, -2])).hi
-    absorbed = model.solution.absorbed
-    df = found.kept[:-1].sum() + (absorbed.count if absorbed else 0) - 1
-    statistic = model.summary.nobs * max(0, 1 - found.pivots[-1] / total) if df else np.nan
+def _breusch_pagan(model: Model, sums: CrossProducts) -> tuple[float, float, float]:
+    squares = len(model.layout.products)
+    gram = Gram.of(model.design, sums, extra=[ONES_COLUMN], response=squares)
+    regression = Regression.of(gram)
+    r_squared, df = 1 - regression.rss / gram.response_squares(centred=True), regression.rank - 1
+    statistic = model.stats.nobs * max(0, r_squared) if df else np.nan
     return statistic, df, distributions.chi_square_upper(statistic, df)
 
 
-def _reset(model: Model, sums: Sums) -> tuple[float, float, float]:
-    _, found = _regression(model, sums, 3, ones=False)
-    # Powers that the design explains but for their own rounding add nothing.
-    new = found.kept[-3:-1] & (found.gaps[-3:-1] > 1e-10)
-    new &= bool(model.solution.rank > model.formula.intercept or model.formula.offsets)
-    df, left = new.sum(), model.solution.df_residual - new.sum()
-    statistic = (
-        found.explained[-2:][new].sum() / df / (found.pivots[-1] / left) if left > 0 else np.nan
-    )
+def _reset(fit: LeastSquares, sums: CrossProducts) -> tuple[float, float, float]:
+    model = fit.model
+    square, cube, residual = range(len(model.layout.products), len(model.layout.products) + 3)
+    regression = Regression.of(Gram.of(model.design, sums, extra=[square, cube], response=residual))
+    powers = slice(model.coding.width, None)
+    new = regression.independent[powers] & (regression.gaps[powers] > _POWER_ROUNDING)
+    new &= bool(fit.rank > model.formula.intercept or model.formula.offsets)
+    df, left = new.sum(), fit.df_residual - new.sum()
+    explained = regression.explained[powers][new].sum()
+    statistic = explained / df / (regression.rss / left) if left > 0 else np.nan
     return statistic, df, distributions.f_upper(statistic, df, left)
 
 
-def _orthonormal(model: Model, design: tuple[Floats, ...]) -> Floats | None:
-    if not design:
-        return None
-    solution = model.solution
-    rows = solution.elimination.combinations.hi[:-1, :-1]
-    root = rows * np.sqrt(solution.elimination.inverse_pivots[:-1, None])
-    whole = np.ldexp(np.concatenate(design, axis=1), -solution.exponents[:-1, None])
-    return np.asarray(root[solution.kept] @ whole)
+def has_residuals(fit: LeastSquares) -> bool:
+    """Whether there is anything to test."""
+    return bool(fit.df_residual >= 2 and not fit.is_perfect)
 
 
-def diagnose(model: Model) -> pl.DataFrame:
+def diagnose(fit: LeastSquares) -> pl.DataFrame:
     """A row for each of TESTS, then for each row that stands out. `row` numbers them from 1."""
-    solution, nobs = model.solution, model.summary.nobs
-    if solution.df_residual < 2 or solution.is_perfect:
+    model, gram = fit.model, fit.model.gram
+    if not has_residuals(fit):
         raise TimsahError("The fit leaves no residuals to test. Use more rows, or fewer terms.")
     # With an intercept, powers of the centred fitted values test the same, and keep their digits.
     centred = model.formula.intercept and not model.formula.offsets
-    scale = np.ldexp(1.0, solution.exponents[-1] - model.summary.sums.exponents[0])
-    centre = scale * solution.gram.hi[-2, -1] / solution.gram.hi[-1, -1] if centred else 0.0
-    squares = solution.centred.hi[-1] if centred else solution.gram.hi[-2, -2]
-    spread = scale * np.sqrt(squares / solution.gram.hi[-1, -1])
-    holds = solution.absorbed is None and nobs * model.coding.size <= DESIGN_CELLS
-    gather = _Gatherer(model.placer, Influence.of(model), centre, spread, holds)
-    found = reduce_rows(model, "diagnose()", gather, _Evidence.merge)
-    ratio = found.differences.squares / solution.df_residual
+    centre, spread = gram.response_mean if centred else 0.0, gram.response_spread(centred=centred)
+    holds = gram.absorbed is None and fit.nobs * model.coding.size <= DESIGN_ENTRIES
+    gather = _Gatherer(Influence.of(fit), centre, spread, holds)
+    found = scan(model, fit.predictor, Fold(gather), "diagnose()")
+    basis = fit.regression.orthonormalising.T @ np.concatenate(found.design, 1) if holds else None
+    ratio = found.differences.squares / fit.df_residual
     student, row = found.outlier
-    outlier_p = found.testable * distributions.t_two_sided(student, solution.df_residual - 1)
+    outlier_p = found.testable * distributions.t_two_sided(student, fit.df_residual - 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         results = [
             _breusch_pagan(model, found.squares),
-            (ratio, np.nan, durbin_watson_p(ratio, nobs, _orthonormal(model, found.design))),
-            _reset(model, found.powers),
-            (student, solution.df_residual - 1, min(1.0, outlier_p)),
+            (ratio, np.nan, durbin_watson_p(ratio, fit.nobs, basis)),
+            _reset(fit, found.powers),
+            (student, fit.df_residual - 1, min(1.0, outlier_p)),
         ]
     named = [(INFLUENCE, *each) for each in found.influential]
     named += [(LEVERAGE, 1.0, pinned) for pinned in found.pinned]

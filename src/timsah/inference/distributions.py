@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from timsah.errors import require_fraction
+from timsah.base.errors import require_fraction
 
 
 @functools.cache

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timsah.arrays import Floats, Integers
+from timsah.base.arrays import Floats, Integers
+from timsah.base.errors import TimsahError, suggest
 from timsah.design.frame import predictors
 from timsah.design.levels import Levels
-from timsah.errors import TimsahError, suggest
-from timsah.fitting.model import Model
-from timsah.fitting.placing import Placed
-from timsah.fitting.prediction import Predictor
 from timsah.formula.syntax import names_in
-from timsah.inference.sampling import Sample
+from timsah.inference.sampling import SAMPLE_ROWS, Sample, sample_rows
+from timsah.matrix.model import Model
+from timsah.matrix.predictor import LinearPredictor, Predictions
 from timsah.sources.columns import Column, Labels, Numbers, as_labels, is_missing, rows_of
 from timsah.sources.source import Batch
 
@@ -37,12 +36,18 @@ class Effects:
     """Predictions around a sample of the fitted rows."""
 
     model: Model
+    predictor: LinearPredictor
     sample: Sample
+
+    @classmethod
+    def of(cls, model: Model, predictor: LinearPredictor, size: int = SAMPLE_ROWS) -> "Effects":
+        """From one pass."""
+        return cls(model, predictor, sample_rows(model, predictor, size))
 
     @functools.cached_property
     def inputs(self) -> dict[str, Column]:
         """The sampled columns that prediction reads."""
-        names = names_in(*self.model.recipe.parsed.inputs)
+        names = names_in(*self.model.schema.parsed.inputs)
         return {name: self.sample.columns[name] for name in names if name in self.sample.columns}
 
     @property
@@ -102,21 +107,15 @@ class Effects:
         held = {name: rows_of(columns[name], np.full(size, k)) for name, k in self.typical.items()}
         return Batch(size, held | dict(varying))
 
-    @functools.cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor.of(self.model, "nan")
-
-    def predict(self, size: int, varying: Mapping[str, Column]) -> tuple[Placed, Floats]:
-        """The fit at such rows; NaN where it cannot say."""
+    def predict(self, size: int, varying: Mapping[str, Column]) -> Predictions:
+        """The fit at such rows; NaN where it cannot say. An axis may reach log(0)."""
         frame = predictors(self.model.layout, self.batch(size, varying))
-        for column in frame.columns:  # an axis may reach log(0)
-            frame.keep &= ~np.isinf(column)
-        return self._predictor(frame)[:2]
+        return self.predictor.predict(frame.finite(), "nan")
 
     def points(self, *names: str) -> Floats:
         """The sampled responses, moved to where they would be were the other inputs typical."""
-        fit = self.predict(len(self.sample.rows), {name: self.inputs[name] for name in names})[1]
-        return fit + self.sample.values["resid"]
+        fit = self.predict(len(self.sample.rows), {name: self.inputs[name] for name in names})
+        return fit.values + self.sample.values["resid"]
 
     def grid(self, name: str, ends: tuple[float, float] | None = None, count: int = 120) -> Numbers:
         """Values along a numeric column. Some are its own, in case it also serves as a factor."""

@@ -7,22 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from timsah import limits
-from timsah.arrays import Floats
-from timsah.errors import TimsahError, listing, shorten, suggest
-from timsah.fitting.model import Model
+from timsah.base import limits
+from timsah.base.arrays import Floats
+from timsah.base.errors import TimsahError, listing, shorten, suggest
 from timsah.formula.parser import parse_expression
 from timsah.formula.syntax import Call, Chain, Literal, Name, Node
 from timsah.inference.coefficients import t_tests, table_of
-from timsah.inference.covariance import ONLY_ROUNDING, Estimates, wald
 from timsah.inference.distributions import f_upper
-from timsah.numerics.doubled import Doubled
-from timsah.numerics.elimination import eliminate
+from timsah.inference.estimates import Estimates
+from timsah.matrix.variance import Combinations, independent_equations
+
+_LARGEST = 1e150  # whose square is still a float64
 
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
-    """Reads text into a weight for each coefficient, followed by a constant."""
+    """Reads text into a multiplier for each coefficient, followed by a constant."""
 
     names: list[str]
     text: str
@@ -55,28 +55,28 @@ class _Reader:
             ) from None
         with np.errstate(all="ignore"):
             sides = [self.linear(node) for node in nodes]
-        if not (np.abs(sides) < 1e150).all():
+        if not (np.abs(sides) < _LARGEST).all():
             raise self.refuse("its numbers must be finite.")
         return sides
 
     def linear(self, node: Node) -> Floats:
-        weights = np.zeros(len(self.names) + 1)
+        multipliers = np.zeros(len(self.names) + 1)
         match node:
             case Literal(value=float(value)):
-                weights[-1] = value
+                multipliers[-1] = value
             case Name(name=name) if re.fullmatch(r"#[0-9]{1,4}", name) and int(name[1:]) < len(
                 self.names
             ):
-                weights[int(name[1:])] = 1
+                multipliers[int(name[1:])] = 1
             case Call(function="(" | "+" | "-"):
-                weights = self.linear(node.children[0]) * (-1 if node.function == "-" else 1)
+                multipliers = self.linear(node.children[0]) * (-1 if node.function == "-" else 1)
             case Chain():
-                weights = self.linear(node.children[0])
+                multipliers = self.linear(node.children[0])
                 for symbol, child in zip(node.operators, node.children[1:], strict=True):
-                    weights = self.combined(symbol, weights, self.linear(child))
+                    multipliers = self.combined(symbol, multipliers, self.linear(child))
             case _:
                 raise self.unknown(node.function if isinstance(node, Call) else node.text)
-        return weights
+        return multipliers
 
     def combined(self, symbol: str, left: Floats, right: Floats) -> Floats:
         if symbol in ("+", "-"):
@@ -88,11 +88,14 @@ class _Reader:
         raise self.refuse("it must be linear: add coefficients, and multiply them only by numbers.")
 
 
-def combinations(model: Model, texts: Sequence[str], *, equations: bool) -> Floats:
-    """A row for each text: its weights and its constant. An equation's right side is moved left."""
+def combinations(estimates: Estimates, texts: Sequence[str], *, equations: bool) -> Floats:
+    """A row for each text: its multipliers and its constant.
+
+    An equation's right side is moved left.
+    """
     if not texts or len(texts) > limits.COLUMNS or not all(isinstance(t, str) for t in texts):
         raise TimsahError("Give one or more texts, such as 'x = 2*z', each as its own argument.")
-    rows = []
+    rows, model = [], estimates.model
     for text in texts:
         reader = _Reader(model.names, text[: limits.FORMULA_LENGTH + 1])
         left, *right = reader.sides()
@@ -104,60 +107,45 @@ def combinations(model: Model, texts: Sequence[str], *, equations: bool) -> Floa
         used = np.flatnonzero(rows[-1][:-1])
         if not len(used):
             raise reader.refuse("no coefficient is left in it.")
-        if aliased := [model.names[j] for j in used if not model.solution.kept[model.shown][j]]:
+        if aliased := [model.names[j] for j in used if np.isnan(estimates.coef[j])]:
             raise reader.refuse(
                 f"{listing(aliased)} is aliased, so it has no estimate. Leave it out."
             )
     return np.array(rows)
 
 
-def _values(estimates: Estimates, rows: Floats) -> tuple[Doubled, Doubled, Floats, Floats]:
-    """The combinations, their covariance, the variances that are only rounding, and their units."""
-    solution, shown = estimates.solution, estimates.model.shown
-    weights = np.ldexp(rows[:, :-1], solution.units[shown])
-    units = np.ldexp(1.0, np.frexp(np.abs(weights).max(axis=1))[1])
-    scaled = Doubled.of(weights / units[:, None])
-    values = (
-        Doubled.of(rows[:, -1] / units) - (scaled @ solution.residual_weights[shown, None])[:, 0]
-    )
-    covariance, floor = scaled @ (scaled @ estimates.scaled_covariance[shown, shown]).T, 0 * units
-    if estimates.robust is not None:
-        floor = ONLY_ROUNDING * (scaled * (scaled @ estimates.classical[shown, shown])).total().hi
-    return values, covariance, floor, units
-
-
 def independent(rows: Floats, texts: Sequence[str]) -> Floats:
     """Without the hypotheses that follow from earlier ones."""
-    rows = rows / np.abs(rows[:, :-1]).max(axis=1, keepdims=True)
-    weights = Doubled.of(rows[:, :-1])
-    gram = weights @ weights.T
-    found = eliminate(gram, np.sqrt(gram.hi.diagonal()), least_gap=1e-12)
-    left, size = (
-        found.combinations.hi @ rows[:, -1],
-        np.abs(found.combinations.hi) @ np.abs(rows[:, -1]),
-    )
-    if len(clashing := np.flatnonzero(~found.kept & (np.abs(left) > 1e-10 * size))):
+    new, contradictory = independent_equations(rows[:, :-1], rows[:, -1])
+    if contradictory.any():
+        text = shorten(texts[int(contradictory.argmax())])
         raise TimsahError(
-            f"The hypotheses are contradictory: {shorten(texts[clashing[0]])!r} cannot hold "
-            "together with those before it. Remove or correct one of them."
+            f"The hypotheses are contradictory: {text!r} cannot "
+            "hold together with those before it. Remove or correct one of them."
         )
-    return np.asarray(rows[found.kept])
+    return np.asarray(rows[new])
+
+
+def _evaluated(estimates: Estimates, rows: Floats) -> tuple[Combinations, Floats | float]:
+    """The combinations, and the scaled variances under which they are only rounding."""
+    covariance, padded = estimates.covariance, np.zeros((len(rows), estimates.model.coding.width))
+    padded[:, estimates.model.shown] = rows[:, :-1]
+    given = estimates.coefficients, padded, rows[:, -1]
+    floor = covariance.floor.of_rows(*given).scaled_variances if covariance.floor else 0.0
+    return covariance.matrix.of_rows(*given), floor
 
 
 def wald_test(estimates: Estimates, rows: Floats) -> pl.DataFrame:
     """The F test that these independent combinations are all 0."""
-    values, covariance, floor, _ = _values(estimates, rows)
     with np.errstate(all="ignore"):
-        statistic = wald(values, covariance, floor) / len(rows)
-    p_value = f_upper(statistic, len(rows), estimates.df)
+        found, floor = _evaluated(estimates, rows)
+        statistic = found.wald(floor) / len(rows)
+    p_value = f_upper(statistic, len(rows), estimates.covariance.df)
     return table_of({"df": len(rows), "statistic": statistic, "p_value": p_value})
 
 
 def estimate(estimates: Estimates, texts: Sequence[str], level: float) -> pl.DataFrame:
     """A `tidy` row for each combination."""
-    values, covariance, floor, units = _values(
-        estimates, combinations(estimates.model, texts, equations=False)
-    )
-    errors = np.sqrt(np.maximum(covariance.hi.diagonal(), 0.0))
-    errors[covariance.hi.diagonal() < floor] = np.nan
-    return table_of(t_tests(values.hi * units, errors * units, estimates.df, level), list(texts))
+    found, floor = _evaluated(estimates, combinations(estimates, texts, equations=False))
+    errors = np.where(found.scaled_variances < floor, np.nan, found.standard_errors)
+    return table_of(t_tests(found.values, errors, estimates.covariance.df, level), list(texts))

@@ -6,31 +6,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from timsah.design.ordering import JOINT
-from timsah.errors import TimsahError, listing
-from timsah.fitting.model import Model
+from timsah.base.errors import TimsahError, listing
+from timsah.expressions.ordering import JOINT
 from timsah.inference.coefficients import table_of
+from timsah.matrix.model import Model
+from timsah.matrix.predictor import LinearPredictor
 from timsah.sources.columns import Kind
 
 
-def absorbed_effects(model: Model) -> pl.DataFrame:
+def absorbed_effects(model: Model, predictor: LinearPredictor) -> pl.DataFrame:
     """A row's fitted value is its slopes' part plus its level's effect for each factor."""
-    coding, solution = model.coding, model.solution
+    coding, values = model.coding, predictor.coefficients.values
     if not model.formula.absorbed:
         raise TimsahError(
             "This model absorbs no factor. Write one after '|', as in 'y ~ x | firm'."
         )
     tables = []
     for factor in (node.text for node in model.formula.absorbed):
-        levels = model.summary.levels[factor]
+        levels = model.stats.levels[factor]
         order = levels.order(np.arange(len(levels)))
         if factor == coding.absorbed:
-            assert solution.absorbed is not None
-            scaled = -model.placer.weights(solution.residual_weights).hi[model.placer.stride :]
-            effects = np.ldexp(scaled, solution.exponents[-1] - model.placer.exponents[0])
-            effects[solution.absorbed.weights.hi == 0] = np.nan
+            effects = predictor.level_effects
         else:
-            effects = np.append(0, np.nan_to_num(solution.coef[coding.hidden_spans[factor]]))
+            effects = np.append(0, np.nan_to_num(values[coding.hidden_spans[factor]]))
         names = levels.names.gather(order).str.replace_all(JOINT, "_")
         tables.append(pl.DataFrame({"factor": factor, "level": names, "effect": effects[order]}))
     return pl.concat(tables)
@@ -51,10 +49,10 @@ def _restored(names: pl.Series, kind: Kind) -> pl.Series:
 
 def group_keys(model: Model) -> pl.DataFrame:
     """The group columns, with a row for each group."""
-    by, names = model.question.by, model.summary.levels[model.layout.by[0]].names
+    by, names = model.spec.by, model.stats.levels[model.layout.by[0]].names
     parts = names.str.splitn(JOINT, len(by)).struct.unnest().get_columns()[::-1]
     each = zip(by, parts, strict=True)
-    return pl.DataFrame({name: _restored(part, model.recipe.kinds[name]) for name, part in each})
+    return pl.DataFrame({name: _restored(part, model.schema.kinds[name]) for name, part in each})
 
 
 def by_group(

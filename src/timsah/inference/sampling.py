@@ -7,10 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timsah.arrays import Floats, Integers
-from timsah.fitting.model import Model
-from timsah.fitting.residuals import Residuals, reduce_rows
+from timsah.base.arrays import Floats, Integers
+from timsah.base.errors import TimsahError
+from timsah.base.folds import Fold
+from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference.influence import Influence
+from timsah.matrix.model import Model
+from timsah.matrix.passes import scan
+from timsah.matrix.predictor import LinearPredictor, Residuals
 from timsah.sources.columns import Column, joined, rows_of
 
 SAMPLE_ROWS = 4000
@@ -43,7 +47,7 @@ class Sample:
 
 def drawn(residuals: Residuals, share: float) -> Integers:
     """About this share of a batch's fitted rows. The batch itself seeds the draw."""
-    frame, used = residuals.rows.frame, residuals.counted
+    frame, used = residuals.frame, residuals.counted
     if share >= 1:
         return np.flatnonzero(used)
     random = np.random.default_rng(zlib.crc32(np.nan_to_num(residuals.scaled[:64]).tobytes()))
@@ -52,16 +56,16 @@ def drawn(residuals: Residuals, share: float) -> Integers:
 
 
 def _sample(share: float, residuals: Residuals) -> Sample:
-    frame = residuals.rows.frame
+    frame = residuals.frame
     values = {"resid": residuals.values}
     whole = Sample(frame.size, np.arange(frame.size), frame.scope.batch.columns, values)
     return whole.only(drawn(residuals, share))
 
 
-def sample_rows(model: Model, size: int = SAMPLE_ROWS) -> Sample:
+def sample_rows(model: Model, predictor: LinearPredictor, size: int = SAMPLE_ROWS) -> Sample:
     """All the fitted rows if they are few, and otherwise about `size` of them, with residuals."""
-    each: Callable[[Residuals], Sample] = functools.partial(_sample, size / model.summary.nobs)
-    return reduce_rows(model, "A figure", each, Sample.merge)
+    each: Callable[[Residuals], Sample] = functools.partial(_sample, size / model.stats.nobs)
+    return scan(model, predictor, Fold(each), "A figure")
 
 
 TAIL_ROWS = 150
@@ -87,8 +91,13 @@ def _extreme_rows(values: Mapping[str, Floats]) -> Integers:
 
 
 def _influential(influence: Influence, share: float, residuals: Residuals) -> tuple[Sample, Sample]:
-    size = residuals.rows.frame.size
-    whole = Sample(size, np.arange(size), {}, influence(residuals))
+    size = residuals.frame.size
+    whole = Sample(
+        size,
+        np.arange(size),
+        {},
+        influence(residuals) | {"fitted": residuals.fitted, "resid": residuals.values},
+    )
     return whole.only(drawn(residuals, share)), whole.only(_extreme_rows(whole.values))
 
 
@@ -97,7 +106,9 @@ def _both_influential(a: tuple[Sample, Sample], b: tuple[Sample, Sample]) -> tup
     return a[0].merge(b[0]), extreme.only(_extreme_rows(extreme.values))
 
 
-def sample_influence(model: Model) -> tuple[Sample, Sample]:
+def sample_influence(fit: LeastSquares) -> tuple[Sample, Sample]:
     """The measures of `augment` for a sample of the rows, and for the most extreme of them all."""
-    each = functools.partial(_influential, Influence.of(model), SAMPLE_ROWS / model.summary.nobs)
-    return reduce_rows(model, "A figure", each, _both_influential)
+    if not fit.sigma > 0:
+        raise TimsahError("The fit leaves no residuals to draw. Use more rows, or fewer terms.")
+    each = functools.partial(_influential, Influence.of(fit), SAMPLE_ROWS / fit.nobs)
+    return scan(fit.model, fit.predictor, Fold(each, _both_influential), "A figure")

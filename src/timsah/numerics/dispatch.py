@@ -5,7 +5,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from timsah.locks import fork_safe_lock
+from timsah.base.locks import fork_safe_lock
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

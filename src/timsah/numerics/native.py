@@ -16,8 +16,8 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, config, event, types
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
+from timsah.base.progress import is_watched
 from timsah.numerics import primitives
-from timsah.progress import is_watched
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:

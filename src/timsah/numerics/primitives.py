@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from timsah.arrays import Floats
+from timsah.base.arrays import Floats
 
 Real: TypeAlias = Any  # a number, a vector register or an array, by how the kernel runs
 Index: TypeAlias = Any

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timsah.arrays import Floats, Integers, Mask
+from timsah.base.arrays import Floats, Integers, Mask
 from timsah.numerics.dispatch import Kernel, helper
-from timsah.numerics.doubled import Doubled, add, multiply
+from timsah.numerics.double_double import DoubleDouble, add, multiply
 from timsah.numerics.primitives import (
     WIDEST_STRIP,
     WIDEST_TURN,
@@ -244,10 +244,10 @@ def _inputs(rows: Rows) -> tuple[list[Floats], Floats, Mask, Floats, Floats]:
     return columns, np.ldexp(1.0, -rows.exponents), rows.keep, block, np.zeros(width + 1)
 
 
-def cross_products(rows: Rows) -> Doubled:
+def cross_products(rows: Rows) -> DoubleDouble:
     """The weighted sums of products of every two columns, on and above the diagonal."""
     width, count = len(rows.columns), len(rows.keep)
-    out = Doubled.zeros(width + 1, width + 1)
+    out = DoubleDouble.zeros(width + 1, width + 1)
     seconds = width**2 / 2 * (1e-4 + 2e-7 * count)
     # A program that keeps fitting tables of some size is a loop, which gains from compiling early.
     seconds += 2e-5 * min(count, 1000)
@@ -255,11 +255,11 @@ def cross_products(rows: Rows) -> Doubled:
     return out[:width, :width]
 
 
-def cell_products(rows: Rows, cells: Integers, size: int, pairs: Integers) -> Doubled:
+def cell_products(rows: Rows, cells: Integers, size: int, pairs: Integers) -> DoubleDouble:
     """For each of `size` cells, the weighted sums of products of the given pairs of columns."""
     count, width = len(cells), padded(len(pairs), WIDEST_STRIP)
     sums, terms = scratch(2 * size, width), block_for(2 * width, count)
     seconds = count * (1e-5 + 1e-7 * len(pairs))
     cells = np.require(cells, np.int32, ("C", "W"))
     _cell_products(seconds, *_inputs(rows), cells, pairs, terms[:width], terms[width:], sums)
-    return Doubled(sums[::2, : len(pairs)], sums[1::2, : len(pairs)])
+    return DoubleDouble(sums[::2, : len(pairs)], sums[1::2, : len(pairs)])

@@ -1,8 +1,8 @@
-"""One sweep of stochastic gradient descent through some rows."""
+"""One epoch of stochastic gradient descent through some rows."""
 
 import numpy as np
 
-from timsah.arrays import Floats, Integers
+from timsah.base.arrays import Floats, Integers
 from timsah.numerics.dispatch import Kernel
 from timsah.numerics.primitives import Columns, each, plus, prefetch
 
@@ -10,7 +10,7 @@ _AHEAD = 12  # rows fetched early, since shuffled rows are never in the cache
 
 
 @Kernel
-def _sweep(
+def _epoch(
     memory: Columns,
     rows: Floats,
     order: Integers,
@@ -39,7 +39,7 @@ def _sweep(
             total[j] = 0.0
 
 
-def sweep(
+def epoch(
     rows: Floats, order: Integers, coef: Floats, size: int, slowness: float, slowing: float
 ) -> None:
     """Step `coef` after each `size` rows, at a rate of 1 / (slowness + slowing * rows done).
@@ -47,4 +47,4 @@ def sweep(
     Each row holds its design and then its response.
     """
     scratch = np.zeros(len(coef))
-    _sweep(1e-5 * len(order), [rows.ravel()], rows, order, coef, scratch, size, slowness, slowing)
+    _epoch(1e-5 * len(order), [rows.ravel()], rows, order, coef, scratch, size, slowness, slowing)

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from timsah.arrays import Floats, Integers
-from timsah.cells import number_cells
-from timsah.numerics.doubled import Doubled
+from timsah.base.arrays import Floats, Integers
+from timsah.base.cells import number_cells
+from timsah.numerics.double_double import DoubleDouble
 from timsah.numerics.products import Rows, cell_products, cross_products
 
 Factors: TypeAlias = tuple[str, ...]
@@ -29,9 +29,9 @@ class CellSums:
 
     cells: Integers  # a row per factor, a column per combination
     pairs: Integers  # a row per pair, in sorted order; the first is (0, 0)
-    sums: Doubled  # a row per combination, a column per pair
+    sums: DoubleDouble  # a row per combination, a column per pair
 
-    def of(self, left: Integers, right: Integers) -> Doubled:
+    def of(self, left: Integers, right: Integers) -> DoubleDouble:
         """The sums for these pairs of columns. A pair that was not summed is a KeyError."""
         wanted = np.minimum(left, right) << 32 | np.maximum(left, right)
         known = self.pairs[:, 0] << 32 | self.pairs[:, 1]
@@ -57,18 +57,18 @@ class CellSums:
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class CrossProducts:
     """Weighted sums of products of columns, each taken times 2 ** -exponent. Column 0 is ones."""
 
     exponents: Integers
-    overall: Doubled  # on and above the diagonal
+    overall: DoubleDouble  # on and above the diagonal
     by_cell: dict[Factors, CellSums]
 
-    def between(self, left: Integers, right: Integers) -> Doubled:
+    def between(self, left: Integers, right: Integers) -> DoubleDouble:
         """The sums over all rows of each of these columns times each of those."""
         return self.overall[np.minimum.outer(left, right), np.maximum.outer(left, right)]
 
-    def rescaled(self, exponents: Integers) -> "Sums":
+    def rescaled(self, exponents: Integers) -> "CrossProducts":
         """The same sums under other exponents."""
         shift = self.exponents - exponents
         if not shift.any():
@@ -77,9 +77,9 @@ class Sums:
             factors: replace(table, sums=table.sums.shifted(shift[table.pairs].sum(axis=1)))
             for factors, table in self.by_cell.items()
         }
-        return Sums(exponents, self.overall.shifted(shift[:, None] + shift), by_cell)
+        return CrossProducts(exponents, self.overall.shifted(shift[:, None] + shift), by_cell)
 
-    def recoded(self, codes: Mapping[str, Integers]) -> "Sums":
+    def recoded(self, codes: Mapping[str, Integers]) -> "CrossProducts":
         """With each level of these factors given a new code."""
         by_cell = {}
         for factors, table in self.by_cell.items():
@@ -88,7 +88,7 @@ class Sums:
             by_cell[factors] = replace(table, cells=cells)
         return replace(self, by_cell=by_cell)
 
-    def merge(self, other: "Sums") -> "Sums":
+    def merge(self, other: "CrossProducts") -> "CrossProducts":
         """The sums of the rows of both."""
         exponents = np.maximum(self.exponents, other.exponents)
         # A column of zeros has no scale of its own.
@@ -96,7 +96,7 @@ class Sums:
         exponents = np.where(other.overall.hi.diagonal() == 0, self.exponents, exponents)
         a, b = self.rescaled(exponents), other.rescaled(exponents)
         by_cell = {factors: table.merge(b.by_cell[factors]) for factors, table in a.by_cell.items()}
-        return Sums(exponents, a.overall + b.overall, by_cell)
+        return CrossProducts(exponents, a.overall + b.overall, by_cell)
 
 
 def _exponent(rows: Rows, column: int) -> int:
@@ -117,7 +117,7 @@ def sum_rows(
     rows: Rows,
     codes: Mapping[str, tuple[Integers, int]],
     wanted: Mapping[Factors, Integers],
-) -> Sums:
+) -> CrossProducts:
     """Sum some rows. `codes` gives each factor's codes and its number of levels."""
     overall = cross_products(rows)
     squares = overall.hi.diagonal()
@@ -132,7 +132,7 @@ def sum_rows(
         factors: sum_cells(rows, [codes[factor] for factor in factors], pairs)
         for factors, pairs in wanted.items()
     }
-    return Sums(rows.exponents, overall, by_cell)
+    return CrossProducts(rows.exponents, overall, by_cell)
 
 
 def sum_cells(rows: Rows, codes: Sequence[tuple[Integers, int]], pairs: Integers) -> CellSums:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timsah.design import contrasts
+from timsah.base.arrays import Floats
 from timsah.design.layout import Piece
-from timsah.design.recipe import LOGICAL
-from timsah.fitting.model import Model
+from timsah.design.schema import LOGICAL
+from timsah.expressions import contrasts
 from timsah.formula.numerals import spell
 from timsah.formula.syntax import Call, Name, Node, label, names_in
+from timsah.inference.estimates import Estimates
+from timsah.matrix.model import Model
 from timsah.present.wording import Words
 
 _LOG_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
@@ -27,6 +29,7 @@ def _logarithm(node: Node) -> tuple[Node, float] | None:
 @dataclass(frozen=True, eq=False)
 class _Reader:
     model: Model
+    coef: Floats
     words: Words
 
     def name(self, variable: str) -> str:
@@ -37,9 +40,9 @@ class _Reader:
 
     def levels(self, variable: str) -> tuple[str, list[str]] | None:
         """A factor's baseline, and the level of each column; None unless it is coded that way."""
-        if self.model.recipe.shapes[variable] == LOGICAL:
+        if self.model.schema.shapes[variable] == LOGICAL:
             return "FALSE", ["TRUE"]
-        if (levels := self.model.summary.levels.get(variable)) is None:
+        if (levels := self.model.stats.levels.get(variable)) is None:
             return None
         if levels.style.contrast in contrasts.MATRICES or levels.style.columns:
             return None
@@ -47,12 +50,12 @@ class _Reader:
         return names.pop(-1 if levels.style.contrast == "SAS" else levels.style.base - 1), names
 
     def is_number(self, variable: str) -> bool:
-        return self.model.recipe.shapes[variable] == ("",)
+        return self.model.schema.shapes[variable] == ("",)
 
     def is_simple(self, piece: Piece) -> bool:
         """Whether its columns are 0 at the baselines, and its inputs reach no other variable."""
         formula = self.model.formula
-        every = [formula.response, *self.model.recipe.parsed.inputs]
+        every = [formula.response, *self.model.schema.parsed.inputs]
         for variable in piece.term:
             own = set(names_in(formula.variables[variable]))
             if any(own & set(names_in(node)) for node in every if node.text != variable):
@@ -89,9 +92,9 @@ class _Reader:
 
     def intercept(self, value: float) -> list[str]:
         formula, simple = self.model.formula, all(map(self.is_simple, self.model.layout.pieces))
-        variables = list(self.model.recipe.shapes)
+        variables = list(self.model.schema.shapes)
         said = {"response": label(formula.response), "value": spell(value, 4)}
-        dated = {"date", "datetime"} & set(self.model.recipe.kinds.values())
+        dated = {"date", "datetime"} & set(self.model.schema.kinds.values())
         if formula.offsets or len(variables) > 4 or dated or not simple:
             return []
         if not variables:
@@ -107,8 +110,8 @@ class _Reader:
         node, [change], kind = self.model.formula.variables[variable], values, "number"
         if logged := _logarithm(node):
             node, change, kind = logged[0], change * math.log(1.1, logged[1]), "log"
-        elif isinstance(node, Name) and self.model.recipe.kinds[node.name] != "number":
-            kind = self.model.recipe.kinds[node.name]
+        elif isinstance(node, Name) and self.model.schema.kinds[node.name] != "number":
+            kind = self.model.schema.kinds[node.name]
         said |= {"name": label(node), "change": self.words(f"change_{kind}")}
         return [self.words("says_slope", **said, **self.effect(change))]
 
@@ -140,7 +143,7 @@ class _Reader:
 
     def about(self, piece: Piece) -> list[str]:
         model = self.model
-        values = model.solution.coef[model.coding.spans[piece.term]].tolist()
+        values = self.coef[model.coding.spans[piece.term]].tolist()
         if not piece.term:
             return self.intercept(values[0])
         wider = [other for other in model.layout.pieces if set(piece.term) < set(other.term)]
@@ -158,11 +161,12 @@ class _Reader:
         )
 
 
-def sentences(model: Model, words: Words, most: int) -> dict[str, str]:
+def sentences(estimates: Estimates, words: Words, most: int) -> dict[str, str]:
     """By coefficient, for the first few. With aliased columns none is safe, so there are none."""
-    if np.isnan(model.solution.coef[model.shown]).any():
+    model, coef = estimates.model, estimates.coefficients.values
+    if np.isnan(coef[model.shown]).any():
         return {}
-    reader, found = _Reader(model, words), dict[str, str]()
+    reader, found = _Reader(model, coef, words), dict[str, str]()
     for piece in model.layout.pieces[:most]:
         names = (model.coding.names[j] for j in model.coding.spans[piece.term])
         found.update(zip(names, reader.about(piece), strict=False))

@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import dataclass
 from importlib import resources
 
-from timsah.errors import require_choice
+from timsah.base.errors import require_choice
 
 LANGUAGES = ("en", "tr")
 

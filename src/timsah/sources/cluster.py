@@ -1,16 +1,20 @@
 """The same passes on Dask. Workers read their own parts, and results merge as a tree."""
 
+import contextlib
+import copy
 import functools
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
-from timsah.errors import TimsahError
+from timsah.base.errors import TimsahError
 from timsah.sources.convert import Cells, kind_of
 from timsah.sources.files.file_set import FileSet
+from timsah.sources.keeping import covers
+from timsah.sources.memory import slices_of
 from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Part, Request, Result, Source, typed_reading, with_types
 from timsah.sources.tables import pandas_source
@@ -36,6 +40,8 @@ def _each_batch(task: _Sealed, shard: Any) -> Iterator[Any]:
     """On one thread: Dask decides how many run."""
     function, _, request = task.content
     source = shard.content if isinstance(shard, _Sealed) else pandas_source(shard)
+    if isinstance(source, list):  # of the batches that this worker kept
+        return (function(part()) for batch in source for part in slices_of(batch, request))
     return (function(part()) for part in source.parts(request))
 
 
@@ -56,6 +62,7 @@ class _OnDask(Source):
 
     lazy = True
     client: Any = None
+    _kept: list[tuple[Request, list[Any]]] | None = None  # while `keeping`; at most one
 
     @abstractmethod
     def _tasks(self, step: Step, task: _Sealed, request: Request) -> list[Any]:
@@ -64,23 +71,62 @@ class _OnDask(Source):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"client": None}
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     @property
     def _running(self) -> Any:
         """The client, unless it has been closed."""
         return self.client if self.client is not None and self.client.status == "running" else None
 
+    @property
+    def _cluster(self) -> Any:
+        """The client that Dask would use, if it would use one."""
+        from dask.base import get_scheduler
+
+        client = getattr(get_scheduler(scheduler=self._running), "__self__", None)
+        return client if hasattr(client, "scheduler_info") else None
+
     def _computed(self, tasks: list[Any]) -> Iterator[Any]:
         """One graph. A cluster holds each result until its turn comes, and then lets it go."""
         import dask
 
-        scheduler = dask.base.get_scheduler(scheduler=self._running)
-        client: Any = getattr(scheduler, "__self__", None)
-        if not hasattr(client, "scheduler_info"):
+        if (client := self._cluster) is None:
             yield from (result.content for result in dask.compute(*tasks))
             return
         futures = client.compute(tasks)[::-1]
         while futures:
             yield futures.pop().result().content
+
+    @property
+    def lasting(self) -> Source:
+        """The same source, keeping nothing."""
+        twin = copy.copy(self)
+        twin._kept = None
+        return twin
+
+    def _steps(self, step: Step, task: _Sealed, request: Request) -> list[Any]:
+        """A step for each shard, on the batches that its worker keeps if it keeps any."""
+        from dask import delayed
+
+        if self._kept is None or request.carried:
+            return self._tasks(step, task, request)
+        if not self._kept or not covers(self._kept[0][0], request):
+            reading = self._tasks(_listed, _Sealed((Batch.itself, None, request)), request)
+            self._kept[:] = [(request, self._cluster.persist(reading))]
+        return [delayed(step)(shard, task) for shard in self._kept[0][1]]
+
+    @contextlib.contextmanager
+    def keeping(self) -> Iterator[Source]:
+        """A cluster's workers keep the batches, and spill them as Dask sees fit."""
+        keeper, kept = copy.copy(self), list[tuple[Request, list[Any]]]()
+        keeper._kept = kept if self._cluster else None
+        try:
+            yield keeper
+        finally:
+            kept.clear()
 
     def parts(self, request: Request) -> Iterator[Part]:
         """The batches, brought here."""
@@ -88,7 +134,7 @@ class _OnDask(Source):
 
     def map(self, function: Callable[[Batch], Result], request: Request) -> Iterator[Result]:
         """Every worker takes part."""
-        tasks = self._tasks(_listed, _Sealed((function, None, request)), request)
+        tasks = self._steps(_listed, _Sealed((function, None, request)), request)
         for results in self._computed(tasks):
             yield from results
 
@@ -102,7 +148,7 @@ class _OnDask(Source):
         from dask import delayed
 
         task = _Sealed((function, merge, request))
-        level = self._tasks(_reduced, task, request)
+        level = self._steps(_reduced, task, request)
         while len(level) > 1:
             level = [
                 delayed(_merged)(task, *level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)
@@ -176,7 +222,9 @@ class DaskFiles(_OnDask):
         self.arguments = files.arguments
 
     def _of(self, files: FileSet) -> Source:
-        return self if files is self.files else DaskFiles(files, self.client)
+        changed = copy.copy(self)
+        changed.files = files
+        return self if files is self.files else changed
 
     @property
     def names(self) -> tuple[str, ...]:

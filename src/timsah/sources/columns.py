@@ -1,13 +1,13 @@
 """The two forms that a column takes: float64 numbers, or codes for labels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from timsah.arrays import Floats, Integers
-from timsah.cells import squeeze
+from timsah.base.arrays import Floats, Integers
+from timsah.base.cells import squeeze
 from timsah.formula.numerals import spell
 
 # A "code" column holds numbers that the model uses only as labels, so they are never rounded.
@@ -198,6 +198,15 @@ def rows_of(column: Column, rows: Integers) -> Column:
         return Labels(column.codes[rows], column.levels, column.style)
     has_gap = int(present[0] == 0)
     return Labels(codes - has_gap, column.levels.gather(present[has_gap:] - 1), column.style)
+
+
+def run_of(column: Column, start: int, stop: int) -> Column:
+    """Consecutive rows of a column, uncopied."""
+    if isinstance(column, Labels):
+        return replace(column, codes=column.codes[start:stop])
+    offset = None if column.utc_offset is None else column.utc_offset[start:stop]
+    exact = column.exact and as_labels(run_of(column.exact, start, stop))
+    return Numbers(column.values[start:stop], column.kind, offset, exact)
 
 
 def joined(first: Column, second: Column) -> Column:

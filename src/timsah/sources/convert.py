@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from timsah.errors import TimsahError, listing, shorten
+from timsah.base.errors import TimsahError, listing, shorten
 from timsah.sources.columns import (
     SECONDS_PER_DAY,
     Column,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timsah.arrays import Floats
+from timsah.base.arrays import Floats
 
 _MODULUS = 1 << 64
 _WIDTH = 512

@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Iterator
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from timsah.errors import TimsahError, shorten
-from timsah.progress import progress
+from timsah.base.errors import TimsahError, shorten
+from timsah.base.progress import progress
 from timsah.sources.convert import kind_of_type
+from timsah.sources.keeping import Keeping
 from timsah.sources.memory import MemorySource
 from timsah.sources.reading import Reading
 from timsah.sources.source import Part, Request, Source, typed_reading, with_types
@@ -79,6 +80,10 @@ class LazySource(Source):
         """From the columns' types."""
         kinds = {name: kind_of_type(name, self.schema[name]) for name in names}
         return typed_reading(kinds, labels, lambda n: getattr(self.schema[n], "time_zone", None))
+
+    def keeping(self) -> contextlib.AbstractContextManager[Source]:
+        """A query may do any amount of work."""
+        return contextlib.closing(Keeping(self, may_spill=True))
 
     def frames(self, names: Collection[str]) -> Iterator[pl.DataFrame]:
         """Some columns as Polars streams them, in at least one table."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 import polars as pl
 
-from timsah.errors import TimsahError
+from timsah.base.errors import TimsahError
 from timsah.sources.convert import Cells, kind_of
 from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Part, Request, Source, typed_reading, with_types
@@ -15,7 +15,7 @@ from timsah.sources.threads import thread_count
 
 MOST_ROWS = 1 << 19
 LEAST_ROWS = 1 << 12
-COPIED_CELLS = 1 << 20  # a batch's own memory, in doubles
+COPIED_ENTRIES = 1 << 20  # a batch's own memory, in doubles
 PRODUCTS_PER_BATCH = 1 << 32  # keeps Ctrl-C prompt
 WORTH_A_THREAD = 1 << 22  # products
 
@@ -29,12 +29,18 @@ def _is_copied(cells: Cells) -> bool:
 def batch_bounds(size: int, width: int, copied: int) -> list[int]:
     """Where to cut a table so that threads share it evenly and copies stay small."""
     products = (width + 4) ** 2
-    rows = min(MOST_ROWS, COPIED_CELLS // (copied + 1), PRODUCTS_PER_BATCH // products)
+    rows = min(MOST_ROWS, COPIED_ENTRIES // (copied + 1), PRODUCTS_PER_BATCH // products)
     count = -(-size // max(rows, min(LEAST_ROWS, MOST_ROWS)))
     if size * products > 2 * WORTH_A_THREAD and size > LEAST_ROWS:
         threads = min(thread_count(), size * products // WORTH_A_THREAD)
         count = -(-count // threads) * threads
     return [size * k // max(count, 1) for k in range(max(count, 1) + 1)]
+
+
+def slices_of(batch: Batch, request: Request) -> Iterator[Part]:
+    """A batch that is already converted, cut to the size that a pass can work on."""
+    bounds = batch_bounds(batch.size, len(request.kinds) + request.derived, request.derived)
+    return (functools.partial(batch.part, *ends) for ends in itertools.pairwise(bounds))
 
 
 class MemorySource(Source):

@@ -8,21 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from timsah.calls import public
-from timsah.errors import TimsahError
+from timsah.base.errors import TimsahError
+from timsah.base.writing import PathLike
 from timsah.sources.files.options import Options
 from timsah.sources.lazy import LazySource
 from timsah.sources.memory import MemorySource
-from timsah.sources.reading import Reading
-from timsah.sources.source import Request, Source
+from timsah.sources.source import Source
 from timsah.sources.tables import arrow_source, library_of, mapping_source, pandas_source
-from timsah.writing import PathLike
 
 if TYPE_CHECKING:
     from timsah.sources.files.file_set import FileSet
 
 
-def _paths(data: Any) -> list[PathLike] | None:
+def as_paths(data: Any) -> list[PathLike] | None:
+    """The paths, if the data is one or a list of them."""
     paths = list(data) if isinstance(data, list | tuple) else [data]
     return paths if paths and all(isinstance(path, str | os.PathLike) for path in paths) else None
 
@@ -49,61 +48,20 @@ def _flags(options: Options) -> list[str]:
     return words
 
 
-@public
 @dataclass(frozen=True)
-class Table:
-    """Files, and how to read them. `read` makes one, and nothing is read until it is used."""
+class Files:
+    """Paths as the user gave them, and how to read them."""
 
-    _paths: Sequence[PathLike]
+    _given: Sequence[PathLike]
     _options: Options
 
     def _open(self, lazy: bool) -> "FileSet":
         from timsah.sources.files.file_set import FileSet
         from timsah.sources.files.formats import open_files
 
-        files = FileSet(open_files(self._paths, self._options), lazy=lazy)
-        files.arguments = (*map(_without_home, self._paths), *_flags(self._options))
+        files = FileSet(open_files(self._given, self._options), lazy=lazy)
+        files.arguments = (*map(_without_home, self._given), *_flags(self._options))
         return files
-
-    def collect(self) -> pl.DataFrame:
-        """All the rows, as the reader understands them."""
-        source = self._open(lazy=False)
-        request = source.carrying(Request(Reading({})))
-        return pl.concat(source.map(lambda batch: pl.DataFrame(batch.carried), request))
-
-
-def _texts(values: Any) -> tuple[str, ...] | None:
-    return None if values is None else tuple(map(str, values))
-
-
-@public
-def read(
-    path: PathLike | Sequence[PathLike],
-    *,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | int | None = None,
-    names: Sequence[str] | None = None,
-    dates: str | None = None,
-    skip: int | None = None,
-    rows: int | None = None,
-    missing: str | float | Sequence[str | float] | None = None,
-    quote: str | None = None,
-    first_year: int | None = None,
-) -> Table:
-    """A lazy table to pass as `data`, for files that need telling. Options left out are found.
-
-    `sheet` is a name, or a position from 1. `names` gives or replaces the header. `dates` is "dmy"
-    or "mdy", for dates such as 01/02/2024, and `first_year` is the earliest that two digits mean.
-    `skip` is the number of lines above the table, and `rows` the number of rows in it. `missing`
-    lists the marks for a gap, in place of NA. `quote="none"` takes quotes as plain text.
-    """
-    if (paths := _paths(path)) is None:
-        raise TimsahError("read takes a path, a glob, a folder, or a list of them.")
-    marks = _texts([missing] if isinstance(missing, str | float | int) else missing)
-    layout = sep, decimal, encoding, sheet, _texts(names), dates, skip, rows
-    return Table(paths, Options(*layout, marks, quote, first_year))
 
 
 def _local(data: Any) -> Source:
@@ -133,8 +91,9 @@ def open_source(data: Any, client: Any = None) -> Source:
     """A source of the user's rows. Nothing is copied. `client` is a Dask client."""
     if client is not None and not hasattr(client, "scheduler_info"):
         raise TimsahError("client must be a Dask client, as in distributed.Client(address).")
-    if isinstance(data, Table) or _paths(data):
-        files = data._open(lazy=True) if isinstance(data, Table) else read(data)._open(lazy=False)
+    if isinstance(data, Files) or (paths := as_paths(data)):
+        told = isinstance(data, Files)
+        files = (data if told else Files(paths or [], Options()))._open(lazy=told)
         if client is None:
             return files
         from timsah.sources.cluster import DaskFiles

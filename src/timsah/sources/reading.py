@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from timsah.errors import TimsahError
+from timsah.base.errors import TimsahError
 from timsah.sources.columns import Kind
 from timsah.sources.text.notation import PLAIN, Notation
 

@@ -1,5 +1,6 @@
 """What every source of rows offers: typed batches, and a map-reduce over them."""
 
+import contextlib
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -9,8 +10,8 @@ from typing import TypeAlias, TypeVar
 
 import polars as pl
 
-from timsah.errors import TimsahError
-from timsah.sources.columns import Column, Kind
+from timsah.base.errors import TimsahError
+from timsah.sources.columns import Column, Kind, run_of
 from timsah.sources.convert import Cells, convert
 from timsah.sources.reading import LateEvidenceError, Reading
 from timsah.sources.text.notation import Notation
@@ -53,6 +54,12 @@ class Batch:
         columns = {name: convert(name, cells(name), request.reading) for name in request.kinds}
         carried = ((pl.Series(name, cells(name)), t) for name, t in request.carried.items())
         return cls(size, columns, tuple(c if t is None else c.cast(t) for c, t in carried))
+
+    def part(self, start: int, stop: int) -> "Batch":
+        """Some of its rows, uncopied."""
+        if stop - start == self.size:
+            return self
+        return Batch(stop - start, {n: run_of(c, start, stop) for n, c in self.columns.items()})
 
     def itself(self) -> "Batch":
         """A batch that is already read, as a part."""
@@ -111,6 +118,15 @@ class Source(ABC):
 
     def thorough(self) -> "Source":
         """The source, but surveyed to its end and not only at its start."""
+        return self
+
+    def keeping(self) -> contextlib.AbstractContextManager["Source"]:
+        """The source, for work of many passes. What is costly to read is read only once."""
+        return contextlib.nullcontext(self)
+
+    @property
+    def lasting(self) -> "Source":
+        """What a result should hold, once the work that `keeping` served is over."""
         return self
 
     def attempt(self, work: Callable[["Source"], Result]) -> Result:

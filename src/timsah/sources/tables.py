@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from timsah.errors import TimsahError
+from timsah.base.errors import TimsahError
 from timsah.sources.columns import as_labels, strings
 from timsah.sources.convert import Cells, convert
 from timsah.sources.lazy import first_line

@@ -10,8 +10,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from timsah.errors import TimsahError, require_choice, shorten
-from timsah.writing import PathLike, format_of, replacing
+from timsah.base.errors import TimsahError, require_choice, shorten
+from timsah.base.writing import PathLike, format_of, replacing
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#8C6D00")

@@ -7,10 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from timsah.descent.cost import Bowl, columns_named, overridden
-from timsah.errors import TimsahError
-from timsah.fitting.model import Model
-from timsah.inference.coefficients import slopes
+from timsah.base.errors import TimsahError
+from timsah.estimators.descent.cost import QuadraticCost, columns_named, overridden
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import BLUE, GREY, RED, Look
 from timsah.present.scene import Slice
@@ -31,7 +29,7 @@ def draw_slice(axes: Any, view: Slice, look: Look) -> None:
         (x, y), cost = view.table(41)
         axes.computed_zorder = False
         axes.plot_surface(x, y, cost, cmap="Blues_r", alpha=0.6, linewidth=0.2, edgecolor=BLUE)
-        axes.scatter(*best, view.bowl.at(view.best), marker="*", s=120, color=RED, zorder=6)
+        axes.scatter(*best, view.cost.at(view.best), marker="*", s=120, color=RED, zorder=6)
         axes.set_zlabel(words("cost"))
         axes.set_box_aspect(None, zoom=0.88)
     else:
@@ -44,7 +42,7 @@ def draw_slice(axes: Any, view: Slice, look: Look) -> None:
 
 
 def cost_figure(
-    model: Model,
+    cost: QuadraticCost,
     names: Sequence[str],
     fixed: Mapping[str, float],
     surface: bool,
@@ -52,15 +50,15 @@ def cost_figure(
     look: Look,
 ) -> Figure:
     """The figure of `Fit.plot_cost`."""
-    bowl = Bowl(model)
-    coef = overridden(model, bowl.best, fixed, "fixed")
+    model = cost.model
+    coef = overridden(cost.fit, cost.best, fixed, "fixed")
     if not names:
-        ranked = model.names if surface else model.coding.names[slopes(model)] + model.names
+        ranked = model.names if surface else model.coding.names[model.slopes] + model.names
         names = [name for name in ranked if name not in fixed][: 1 + surface]
     free = columns_named(model, list(dict.fromkeys(names)), "plot_cost")
     if not 1 + surface <= len(free) <= 2:
         raise TimsahError("Name one coefficient for a curve, or two for contours or a surface.")
-    view = Slice.around(bowl, free, bowl.lowest(coef, free), np.zeros((1, len(coef))))
+    view = Slice.around(cost, free, cost.lowest(coef, free), np.zeros((1, len(coef))))
     for k, ends in enumerate([look.get("xlim"), look.get("ylim")][: len(free)]):
         view.limits[k] = ends or view.limits[k]
     figure, [axes] = canvas.panels(1, ax, solid=0 if surface else None)

@@ -12,19 +12,18 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from timsah.arrays import Floats, Integers
-from timsah.descent.loop import Run
-from timsah.errors import TimsahError, require_count
+from timsah.base.arrays import Floats, Integers
+from timsah.base.errors import TimsahError, require_count
+from timsah.base.writing import PathLike, format_of, replacing
+from timsah.estimators.descent.loop import Run
 from timsah.formula import syntax
 from timsah.inference.effects import Effects
-from timsah.inference.sampling import sample_rows
 from timsah.present import scene
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import COLOURS, GREY, Look
 from timsah.present.figures.cost import draw_slice
 from timsah.present.figures.effects import on_axis, sample_note
 from timsah.present.wording import words_in
-from timsah.writing import PathLike, format_of, replacing
 
 SHOWN_STEPS = 12
 _DASHES = ("-", "--", "-.", ":")
@@ -116,12 +115,11 @@ def _history_panel(
 
 
 def _drawn(
-    run: Run, rows: Integers, surface: bool, look: Look
+    run: Run, effects: Effects, rows: Integers, surface: bool, look: Look
 ) -> tuple[Figure, list[list[Artist]]]:
     free, words = len(run.problem.free), words_in()
     if surface and free != 2:
         raise TimsahError(f"A surface needs two free coefficients, and this descent has {free}.")
-    effects = Effects(run.model, sample_rows(run.model))
     name = scene.line_column(effects)
     chosen: list[Panel] = [_data_panel(effects, name)] if name else []
     chosen += [_cost_panel] if free <= 2 else []
@@ -142,25 +140,25 @@ def _drawn(
     bar.minorticks_off()
     if name:
         canvas.footnote(
-            each[0], [sample_note(len(effects.sample.rows), run.model.summary.nobs, words)]
+            each[0], [sample_note(len(effects.sample.rows), run.model.stats.nobs, words)]
         )
     return figure, [
         [artist for part in parts for artist in part] for parts in zip(*drawn, strict=True)
     ]
 
 
-def descent_figure(run: Run, surface: bool, look: Look) -> Figure:
+def descent_figure(run: Run, effects: Effects, surface: bool, look: Look) -> Figure:
     """The figure of `Descent.plot`."""
-    return _drawn(run, scene.spaced(run, SHOWN_STEPS), surface, look)[0]
+    return _drawn(run, effects, scene.spaced(run, SHOWN_STEPS), surface, look)[0]
 
 
-def write_animation(run: Run, path: PathLike, frames: int, look: Look) -> None:
+def write_animation(run: Run, effects: Effects, path: PathLike, frames: int, look: Look) -> None:
     """The same figure as a GIF, with one more step drawn in each frame."""
     from PIL import Image
 
     format_of(path, ["gif"])
     require_count("frames", frames, 2)
-    figure, steps = _drawn(run, scene.spaced(run, min(frames, 250)), False, look)
+    figure, steps = _drawn(run, effects, scene.spaced(run, min(frames, 250)), False, look)
     surface: Any = figure.canvas
     surface.draw()
     palette = Image.fromarray(np.asarray(surface.buffer_rgba())[..., :3]).quantize()

@@ -8,15 +8,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from timsah.arrays import Floats, Integers
-from timsah.errors import TimsahError
-from timsah.fitting.model import Model
+from timsah.base.arrays import Floats, Integers
+from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference.distributions import normal_quantile
-from timsah.inference.sampling import TAIL_ROWS, Sample, sample_influence
+from timsah.inference.sampling import TAIL_ROWS, Sample
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import BLUE, GREY, RED, Look
 from timsah.present.figures.effects import sample_note
-from timsah.present.wording import Words, words_in
+from timsah.present.wording import Words
 
 LABELLED = 3
 
@@ -42,22 +41,15 @@ def lowess(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 class Diagnosed:
     """The rows to draw: a random sample, and the extreme ones, so that none of those is missed."""
 
-    model: Model
+    fit: LeastSquares
     sample: Sample
     extreme: Sample
     words: Words
 
-    @classmethod
-    def of(cls, model: Model, words: Words) -> "Diagnosed":
-        """From one pass."""
-        if not model.solution.sigma > 0:
-            raise TimsahError("The fit leaves no residuals to draw. Use more rows, or fewer terms.")
-        return cls(model, *sample_influence(model), words)
-
     @property
     def note(self) -> str | None:
         """Says so when rows were sampled."""
-        note = sample_note(len(self.sample.rows), self.model.summary.nobs, self.words)
+        note = sample_note(len(self.sample.rows), self.fit.nobs, self.words)
         return note and f"{note} {self.words('with_extremes')}"
 
     def _worst(self, measure: str, count: int = LABELLED) -> Integers:
@@ -119,7 +111,7 @@ class Diagnosed:
         """The tails are the true extremes at their true ranks; the sample fills in the middle."""
         middle = np.sort(self.sample.values["std_resid"])
         middle, far = middle[np.isfinite(middle)], self.extreme.values["std_resid"]
-        count = len(middle) if self.note is None else self.model.summary.nobs
+        count = len(middle) if self.note is None else self.fit.nobs
         order = np.argsort(far)[: np.isfinite(far).sum()]
         ranks, tail = np.full(len(far), np.nan), min(TAIL_ROWS, len(order))
         ranks[order[:tail]] = np.arange(tail)
@@ -157,7 +149,7 @@ class Diagnosed:
         axes.set(xlim=(0, axes.get_xlim()[1]), ylim=axes.get_ylim())
         hat = np.linspace(0, min(axes.get_xlim()[1], 1), 200)[1:]
         for distance, dashes in ((0.5, "--"), (1, "-.")):
-            height = np.sqrt(distance * self.model.solution.rank * (1 - hat) / hat)
+            height = np.sqrt(distance * self.fit.rank * (1 - hat) / hat)
             line, _ = axes.plot(hat, height, hat, -height, color=GREY, ls=dashes, linewidth=1)
             entries.append((line, self.words("cook", distance=distance)))
         canvas.legend(axes, entries)
@@ -172,9 +164,8 @@ class Diagnosed:
         return dict(zip(titles, drawers, strict=True))
 
 
-def diagnostics_figure(model: Model, look: Look) -> Figure:
+def diagnostics_figure(diagnosed: Diagnosed, look: Look) -> Figure:
     """The figure of `Fit.plot_diagnostics`."""
-    diagnosed = Diagnosed.of(model, words_in())
     figure, each = canvas.panels(4)
     look = canvas.label_all(each, look)
     for axes, paint in zip(each, diagnosed.painters.values(), strict=True):

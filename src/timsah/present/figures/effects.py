@@ -11,16 +11,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from timsah.arrays import Floats
+from timsah.base.arrays import Floats
+from timsah.base.errors import TimsahError
 from timsah.design.frame import predictors
-from timsah.design.recipe import like_the_fit
-from timsah.errors import TimsahError
-from timsah.fitting.prediction import Predictor
+from timsah.design.schema import like_the_fit
 from timsah.formula import syntax
-from timsah.inference.covariance import Estimates
 from timsah.inference.effects import Effects
 from timsah.inference.intervals import Band
-from timsah.inference.sampling import sample_rows
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import BLUE, COLOURS, GREY, MARKERS, RED, Look
 from timsah.present.wording import Words, words_in
@@ -59,9 +56,9 @@ class Painter:
     words: Words
 
     def _fit(self, size: int, varying: Mapping[str, Column]) -> tuple[Floats, Floats, Floats]:
-        rows, fit = self.effects.predict(size, varying)
-        bounds = self.band.around(rows, fit) if self.band else {"lwr": fit, "upr": fit}
-        return fit, bounds["lwr"], bounds["upr"]
+        found = self.effects.predict(size, varying)
+        bounds = self.band.around(found) if self.band else {}
+        return found.values, bounds.get("lwr", found.values), bounds.get("upr", found.values)
 
     def _curve(
         self, axes: Axes, name: str, grid: Numbers, held: dict[str, Column], colour: str
@@ -148,7 +145,7 @@ def _marked(effects: Effects, at: Any, names: Sequence[str]) -> Mapping[str, Col
         if len(numeric) != 1:
             raise TimsahError("at= needs a name for each value here, as in at={'x': 4}.")
         at = {numeric[0]: at}
-    fitted = Request(effects.model.recipe.reading.only(effects.chosen(list(at))))
+    fitted = Request(effects.model.schema.reading.only(effects.chosen(list(at))))
     source, request = like_the_fit(mapping_source(at), fitted)
     batch = next(source.parts(request))()
     if batch.size != 1:
@@ -159,7 +156,7 @@ def _marked(effects: Effects, at: Any, names: Sequence[str]) -> Mapping[str, Col
 
 def _mark(axes: Axes, effects: Effects, name: str, row: Mapping[str, Column]) -> None:
     frame = predictors(effects.model.layout, effects.batch(1, row))
-    y, column = Predictor.of(effects.model)(frame)[1][0], row[name]
+    y, column = effects.predictor.predict(frame).values[0], row[name]
     if effects.is_numeric(name) and isinstance(column, Numbers):
         x = on_axis(axes, column)[0]
     else:
@@ -215,24 +212,21 @@ def effect_notes(
         words("first_panels", shown=len(names), count=count)
         if len(names) == most < count
         else None,
-        sample_note(len(effects.sample.rows), effects.model.summary.nobs, words),
+        sample_note(len(effects.sample.rows), effects.model.stats.nobs, words),
     ]
 
 
 def effects_figure(
-    estimates: Estimates,
+    effects: Effects,
+    band: Band | None,
     columns: Sequence[str],
-    kind: str | None,
-    level: float,
     at: Any,
     line: bool,
     ax: Axes | None,
     look: Look,
 ) -> Figure:
     """The figure of `Fit.plot`."""
-    model, words = estimates.model, words_in()
-    band = Band.of(estimates, kind, level) if kind else None
-    effects = Effects(model, sample_rows(model))
+    model, words = effects.model, words_in()
     names = effects.chosen(columns) or default_panels(effects)[:MOST_PANELS]
     marked = {} if at is None else _marked(effects, at, names)
     figure, each = canvas.panels(max(1, len(names)), ax)
@@ -245,7 +239,7 @@ def effects_figure(
         canvas.label(
             each[0], look, xlabel=words("row"), ylabel=syntax.label(model.formula.response)
         )
-    shaded = words(f"{kind}_band", level=f"{100 * level:g}") if kind else None
+    shaded = words(f"{band.kind}_band", level=f"{100 * band.level:g}") if band else None
     weighed = words("typical_weight") if band and band.weights else None
     canvas.footnote(each[0], [shaded, weighed, *effect_notes(painter, names)])
     return figure

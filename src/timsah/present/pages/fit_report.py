@@ -4,7 +4,8 @@ import functools
 import io
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
@@ -13,26 +14,50 @@ import polars as pl
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from timsah.fitting.model import Model
+from timsah.base.locks import fork_safe_lock
+from timsah.base.writing import PathLike
+from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.formula.numerals import spell
 from timsah.formula.syntax import label
-from timsah.inference import anova, diagnostics
-from timsah.inference.coefficients import coefficient_columns, fit_statistics, slopes, table_of
-from timsah.inference.covariance import Estimates
+from timsah.inference import diagnostics
+from timsah.inference.covariance.classical import CLASSICAL
 from timsah.inference.effects import Effects
-from timsah.inference.intervals import Band
-from timsah.inference.sampling import sample_rows
-from timsah.locks import fork_safe_lock
-from timsah.present import analysis, numbers
+from timsah.inference.estimates import Estimates
+from timsah.inference.intervals import Band, covers_rows
+from timsah.inference.sampling import Sample
+from timsah.matrix.model import Model
 from timsah.present.figures import canvas, effects
 from timsah.present.figures.diagnostics import Diagnosed
 from timsah.present.pages.page import command, write_page
 from timsah.present.sentences import sentences
-from timsah.present.wording import Words, words_in
-from timsah.writing import PathLike
+from timsah.present.text import analysis, numbers
+from timsah.present.wording import Words
 
 EQUATION_TERMS, PLOTTED_TERMS, LISTED_TERMS, EFFECT_PANELS = 10, 30, 200, 10
 _drawing = fork_safe_lock()  # Matplotlib's settings are shared by all threads
+
+
+@dataclass(frozen=True, eq=False)
+class Checks:
+    """Least squares' tests of its assumptions, and the rows to draw beside them."""
+
+    fit: LeastSquares
+    tests: pl.DataFrame
+    sample: Sample
+    extreme: Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """All that a report says. What needs the rows is None without them."""
+
+    estimates: Estimates
+    tidy: pl.DataFrame
+    glance: Mapping[str, Any]
+    effects: Effects | None
+    call: tuple[str, str, Mapping[str, Any]]  # the command, the function, and their options
+    anova: pl.DataFrame | None = None
+    checks: Checks | None = None
 
 
 def _svg(draw: Callable[[Axes], None], width: float = 4.4, height: float = 3.3) -> Markup:
@@ -56,11 +81,10 @@ def _p(value: float) -> str:
     return numbers.p_values([value], 3, "")[0]
 
 
-def _equation(model: Model, words: Words) -> list[tuple[str, str, str]]:
+def _equation(estimates: Estimates, words: Words) -> list[tuple[str, str, str]]:
     """Each part's sign, number and name."""
-    known = [
-        (n, v) for n, v in zip(model.names, model.solution.coef[model.shown], strict=True) if v == v
-    ]
+    model = estimates.model
+    known = [(n, v) for n, v in zip(model.names, estimates.coef, strict=True) if v == v]
     intercept = model.names[0] if () in model.coding.spans else None
     parts = [
         ("\u2212" if value < 0 else "+", spell(abs(value), 4), "" if name == intercept else name)
@@ -72,12 +96,10 @@ def _equation(model: Model, words: Words) -> list[tuple[str, str, str]]:
     return parts + [("+", "", name) for name in rest] or [("+", "0", "")]
 
 
-def _effects(estimates: Estimates, words: Words) -> dict[str, Any]:
-    model = estimates.model
-    found, bandless = Effects(model, sample_rows(model)), estimates.robust and model.coding.absorbed
-    painter = effects.Painter(
-        found, None if bandless else Band.of(estimates, "confidence", 0.95), True, words
-    )
+def _effects(estimates: Estimates, found: Effects, words: Words) -> dict[str, Any]:
+    model, bandless = estimates.model, not covers_rows(estimates)
+    band = None if bandless else Band.of(estimates, "confidence", 0.95)
+    painter = effects.Painter(found, band, True, words)
     names, response = effects.default_panels(found)[:EFFECT_PANELS], label(model.formula.response)
     size = (5.6, 3.7) if len(names) == 1 else (4.4, 3.3)
     panels = [
@@ -101,11 +123,9 @@ def _effects(estimates: Estimates, words: Words) -> dict[str, Any]:
 
 def _intervals(model: Model, tidy: pl.DataFrame, words: Words) -> Markup | None:
     """Coefficients whose units differ greatly are put on a common scale."""
-    solution = model.solution
-    spreads = np.sqrt(np.abs(solution.centred.hi[:-1]) / model.total_weight)
-    table = tidy.with_columns(spread=np.ldexp(spreads, solution.exponents[:-1])[model.shown])
+    table = tidy.with_columns(spread=model.gram.spreads(centred=True)[model.shown])
     table = (
-        table[slopes(model).start - model.coding.hidden :].drop_nans("conf_low").head(PLOTTED_TERMS)
+        table[model.slopes.start - model.coding.hidden :].drop_nans("conf_low").head(PLOTTED_TERMS)
     )
     if table.is_empty():
         return None
@@ -127,19 +147,16 @@ def _intervals(model: Model, tidy: pl.DataFrame, words: Words) -> Markup | None:
     )
 
 
-def _coefficients(estimates: Estimates, words: Words) -> dict[str, Any]:
-    model, robust = estimates.model, estimates.robust
-    tidy = table_of(coefficient_columns(estimates, 0.95), model.names)
-    listed, said = tidy.head(LISTED_TERMS).rows(named=True), sentences(model, words, PLOTTED_TERMS)
-    notes = []
-    if robust is not None:
+def _coefficients(estimates: Estimates, tidy: pl.DataFrame, words: Words) -> dict[str, Any]:
+    model, errors = estimates.model, estimates.covariance.label
+    listed = tidy.head(LISTED_TERMS).rows(named=True)
+    said, notes = sentences(estimates, words, PLOTTED_TERMS), []
+    if errors != CLASSICAL:
         details = {
-            "kind": robust.kind,
-            "name": robust.cluster,
-            "count": words.count(robust.clusters),
+            k: words.count(v) if isinstance(v, int) else v for k, v in errors.details.items()
         }
-        notes.append(words("clustered_errors" if robust.cluster else "robust_errors", **details))
-    if estimates.rounding_note():
+        notes.append(words(f"errors_{errors.phrase}", **details))
+    if estimates.covariance.only_rounding[model.shown].any():
         notes.append(words("only_rounding"))
     if len(listed) < len(tidy):
         notes.append(words("first_rows", shown=len(listed), count=words.count(len(tidy))))
@@ -149,23 +166,24 @@ def _coefficients(estimates: Estimates, words: Words) -> dict[str, Any]:
         "note": " ".join(notes),
         "plot": _intervals(model, tidy, words),
         "said": [(term, text, term in unsure) for term, text in said.items()],
-        "adjusted": len(model.recipe.parsed.inputs) > 1,
+        "adjusted": len(model.schema.parsed.inputs) > 1,
     }
 
 
-def _quality(estimates: Estimates, found: dict[str, Any], words: Words) -> list[tuple[str, str]]:
+def _quality(estimates: Estimates, found: Mapping[str, Any], words: Words) -> list[tuple[str, str]]:
     keys = ("r_squared", "adj_r_squared", "within_r_squared", "sigma")
     figures = [(words(key), _shown(found[key])) for key in keys if key in found]
     if found["df"] > 0:
-        test = words("f_test", df=int(found["df"]), df_residual=words.count(estimates.df))
+        test = words(
+            "f_test", df=int(found["df"]), df_residual=words.count(estimates.covariance.df)
+        )
         figures += [(test, _shown(found["statistic"])), (words("f_p_value"), _p(found["p_value"]))]
     figures += [(words(key), _shown(found[key], 6)) for key in ("aic", "bic")]
     return [(name, value) for name, value in figures if value]
 
 
-def _checks(estimates: Estimates, words: Words) -> dict[str, Any]:
-    model = estimates.model
-    diagnosed, table = Diagnosed.of(model, words), diagnostics.diagnose(model)
+def _checks(estimates: Estimates, checks: Checks, words: Words) -> dict[str, Any]:
+    diagnosed, table = Diagnosed(checks.fit, checks.sample, checks.extreme, words), checks.tests
     panels = [
         {"svg": _svg(draw), "alt": words(f"{key}_alt")} for key, draw in diagnosed.painters.items()
     ]
@@ -183,55 +201,53 @@ def _checks(estimates: Estimates, words: Words) -> dict[str, Any]:
 
 
 def _row_counts(model: Model, words: Words) -> list[tuple[str, str]]:
-    summary = model.summary
+    stats = model.stats
     counts = {
-        "rows_read": summary.rows,
-        "rows_outside": summary.rows - summary.missing - summary.kept,
-        "rows_missing": summary.missing,
-        "rows_weightless": summary.kept - summary.nobs,
-        "rows_used": summary.nobs,
+        "rows_read": stats.rows,
+        "rows_outside": stats.rows - stats.missing - stats.kept,
+        "rows_missing": stats.missing,
+        "rows_weightless": stats.kept - stats.nobs,
+        "rows_used": stats.nobs,
     }
     return [(words(key), words.count(n)) for key, n in counts.items() if n or key == "rows_missing"]
 
 
-def write_report(estimates: Estimates, path: PathLike, lang: str, title: str | None) -> None:
-    """The page of `Fit.report`."""
-    model, words, found = estimates.model, words_in(lang), fit_statistics(estimates)
-    response, (vcov, cluster) = label(model.formula.response), estimates.choice
-    testable = model.source and model.solution.df_residual > 1 and not model.solution.is_perfect
-    options = {
-        "vcov": None if vcov == "classical" else vcov,
-        "cluster": cluster,
-        "tol": model.tol or None,
-    }
-    share = math.floor(1000 * np.nan_to_num(found["r_squared"]) + 0.5) / 10
-    lead = words(
+def _lead(model: Model, glance: Mapping[str, Any], words: Words) -> str:
+    share = math.floor(1000 * np.nan_to_num(glance["r_squared"]) + 0.5) / 10
+    return words(
         "lead" if model.formula.intercept else "lead_uncentred",
-        share=f"{min(share, 99.9) if found['deviance'] else share:g}",
-        response=response,
-        rows=words.count(model.summary.nobs),
-        sigma=_shown(np.nan_to_num(found["sigma"]), 3),
+        share=f"{min(share, 99.9) if glance['deviance'] else share:g}",
+        response=label(model.formula.response),
+        rows=words.count(model.stats.nobs),
+        sigma=_shown(np.nan_to_num(glance["sigma"]), 3),
     )
+
+
+def _anova_rows(table: pl.DataFrame) -> list[tuple[Any, ...]]:
+    return table.head(min(LISTED_TERMS, len(table) - 1)).vstack(table[-1]).rows()
+
+
+def write_report(found: Findings, path: PathLike, words: Words, title: str | None) -> None:
+    """The page of `report`."""
+    estimates, model = found.estimates, found.estimates.model
+    response = label(model.formula.response)
     write_page(
         "fit.html",
         model,
         path,
         words,
         title=title or words("report_title", response=response),
-        lead=lead,
+        lead=_lead(model, found.glance, words),
         response=response,
-        equation=_equation(model, words),
+        equation=_equation(estimates, words),
         has_rows=model.source is not None,
-        effects=model.source and _effects(estimates, words),
-        coefficients=_coefficients(estimates, words),
-        quality=_quality(estimates, found, words),
-        anova=(table := anova.sequential(model))
-        .head(min(LISTED_TERMS, len(table) - 1))
-        .vstack(table[-1])
-        .rows(),
-        checks=testable and _checks(estimates, words),
+        effects=found.effects and _effects(estimates, found.effects, words),
+        coefficients=_coefficients(estimates, found.tidy, words),
+        quality=_quality(estimates, found.glance, words),
+        anova=None if found.anova is None else _anova_rows(found.anova),
+        checks=found.checks and _checks(estimates, found.checks, words),
         row_counts=_row_counts(model, words),
-        command=command(model, "fit", "lm", options),
+        command=command(model, *found.call),
         number=_shown,
         p=_p,
     )

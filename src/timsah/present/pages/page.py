@@ -7,10 +7,10 @@ from typing import Any
 
 import jinja2
 
-from timsah.fitting.model import Model
+from timsah.base.version import __version__
+from timsah.base.writing import PathLike, replacing
+from timsah.matrix.model import Model
 from timsah.present.wording import Words
-from timsah.version import __version__
-from timsah.writing import PathLike, replacing
 
 
 @functools.cache
@@ -26,11 +26,11 @@ def _templates() -> jinja2.Environment:
 
 def command(model: Model, verb: str, function: str, options: Mapping[str, Any]) -> str:
     """What makes this result again: a shell command where the data is in files, or else Python."""
-    question, formula = model.question, model.formula.text
-    kept = [f"!is.na({text})" for text in question.required if text not in model.formula.variables]
-    conditions = [f"({question.subset})", *kept] if question.subset and kept else kept
-    subset = " & ".join(conditions) or question.subset
-    given = {"weights": question.weights, "subset": subset, **options}
+    spec, formula = model.spec, model.formula.text
+    kept = [f"!is.na({text})" for text in spec.required if text not in model.formula.variables]
+    conditions = [f"({spec.subset})", *kept] if spec.subset and kept else kept
+    subset = " & ".join(conditions) or spec.subset
+    given = {"weights": spec.weights, "subset": subset, **options}
     given = {name: value for name, value in given.items() if value is not None}
     if model.source is None or not model.source.arguments:
         return (

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from timsah.arrays import Floats
-from timsah.errors import shorten
+from timsah.base.arrays import Floats
+from timsah.base.errors import shorten
 
 WIDTH, HEIGHT = 310, 230  # of the area inside the axes
 

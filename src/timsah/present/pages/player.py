@@ -1,29 +1,26 @@
 """The page that plays a descent, beside the same descent at other rates."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from timsah.arrays import Integers
-from timsah.descent import loop
-from timsah.descent.loop import Run, Settings
-from timsah.descent.rules import RULES
+from timsah.base.arrays import Integers
+from timsah.base.writing import PathLike
+from timsah.estimators.descent import loop
+from timsah.estimators.descent.loop import Run, Settings
 from timsah.formula.syntax import label
 from timsah.inference.effects import Effects
-from timsah.inference.sampling import sample_rows
 from timsah.present import scene
 from timsah.present.figures.effects import sample_note
 from timsah.present.pages.page import command, write_page
 from timsah.present.pages.panels import HEIGHT, WIDTH, Axis, Panel
-from timsah.present.wording import Words, words_in
+from timsah.present.wording import Words
 from timsah.sources.columns import Numbers, as_labels
-from timsah.writing import PathLike
 
 FRAMES, OTHER_STEPS, POINTS, LISTED = 201, 1000, 1500, 12
-_SHARES_OF_STABLE = {
+SHARES_OF_STABLE = {
     "rate_small": 0.02,
     "rate_good": 0.35,
     "rate_large": 0.9,
@@ -32,22 +29,6 @@ _SHARES_OF_STABLE = {
 
 # A panel, and what it shows of a run at some rows of its path.
 Drawing = tuple[Panel, Callable[[Run, Integers], list[str]]]
-
-
-def _other_rates(own: Run) -> dict[str, Run]:
-    """A method whose stable rate is not known exactly is compared with plain batch descent."""
-    method = own.settings.method
-    method = method if method in RULES and math.isfinite(RULES[method].stability) else "batch"
-    stable = RULES[method].stability / own.problem.curvatures[1]
-    start = dict(zip(own.model.names, own.coefs[0].tolist(), strict=True))
-    steps = int(np.clip(own.steps[-1], 30 if own.settings.steps is None else 5, OTHER_STEPS))
-    runs = {}
-    for key, share in _SHARES_OF_STABLE.items():
-        settings = Settings(
-            method, float(f"{share * stable:.2g}"), steps, start, own.settings.fixed
-        )
-        runs[key] = loop.run(own.model, settings, own.problem)
-    return runs
 
 
 def _line_drawing(own: Run, effects: Effects, name: str) -> Drawing:
@@ -150,11 +131,17 @@ def _options(own: Run) -> dict[str, Any]:
     }
 
 
-def write_player(own: Run, path: PathLike, lang: str, title: str | None) -> None:
-    """The page of `Descent.report`."""
-    words, model, problem, others = words_in(lang), own.model, own.problem, _other_rates(own)
+def write_player(
+    own: Run,
+    others: dict[str, Run],
+    effects: Effects,
+    path: PathLike,
+    words: Words,
+    title: str | None,
+) -> None:
+    """The page of `Descent.report`. `others` are runs at SHARES_OF_STABLE."""
+    model, problem = own.model, own.problem
     runs = sorted([("rate_own", own), *others.items()], key=lambda pair: pair[1].rate or 0)
-    effects = Effects(model, sample_rows(model, POINTS))
     name = scene.line_column(effects)
     drawings = [_line_drawing(own, effects, name)] if name else []
     drawings += [_bowl_drawing(own, words)] if len(problem.free) <= 2 else []
@@ -162,7 +149,7 @@ def write_player(own: Run, path: PathLike, lang: str, title: str | None) -> None
     columns = "columns_raw" if problem.columns == "raw" else "columns_scaled"
     compared = others["rate_divergent"]
     notes = [
-        sample_note(len(effects.sample.rows), model.summary.nobs, words) if name else None,
+        sample_note(len(effects.sample.rows), model.stats.nobs, words) if name else None,
         words("first_rows", shown=LISTED, count=len(model.names))
         if len(model.names) > LISTED
         else None,

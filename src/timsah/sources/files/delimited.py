@@ -12,8 +12,8 @@ from typing import Any
 
 import polars as pl
 
-from timsah import limits
-from timsah.errors import TimsahError, shorten
+from timsah.base import limits
+from timsah.base.errors import TimsahError, shorten
 from timsah.sources.files import quoting
 from timsah.sources.files.encoding import UTF8, encoding_of, is_unicode
 from timsah.sources.files.file import File

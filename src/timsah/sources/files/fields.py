@@ -6,7 +6,7 @@ quotes. So it cannot be left to notice that cells have slipped, or that rows hav
 
 import numpy as np
 
-from timsah.arrays import Integers
+from timsah.base.arrays import Integers
 
 _STRIDE = 1 << 18  # bytes compared at a time, so that they stay in the cache
 _ONE, _LAST = np.uint64(1), np.uint64(63)

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import polars as pl
 
-from timsah.errors import TimsahError, listing, shorten, suggest
-from timsah.progress import progress
+from timsah.base.errors import TimsahError, listing, shorten, suggest
+from timsah.base.progress import progress
 from timsah.sources.files.file import File
 from timsah.sources.files.options import LAYOUT
 from timsah.sources.files.survey import Survey
+from timsah.sources.keeping import Keeping
 from timsah.sources.reading import LateEvidenceError, Reading
 from timsah.sources.source import Batch, Part, Request, Source
 
@@ -186,6 +187,10 @@ class FileSet(Source):
         """Files of text are read through, to see whether all of a column's cells convert."""
         reading, types = Survey(self._distinct, _spellings, self.names).carried(request.reading)
         return replace(request, reading=reading, carried={n: types[n] for n in self.names})
+
+    def keeping(self) -> contextlib.AbstractContextManager[Source]:
+        """Typed files are as quick to read as a temporary one would be."""
+        return contextlib.closing(Keeping(self, may_spill=any(file.dialect for file in self.files)))
 
     def parts(self, request: Request) -> Iterator[Part]:
         """Each file's parts, between checks that it has not changed."""

@@ -15,7 +15,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from timsah.errors import TimsahError, suggest
+from timsah.base.errors import TimsahError, suggest
+from timsah.base.writing import PathLike
 from timsah.sources.files.delimited import Delimited
 from timsah.sources.files.encoding import encoding_of
 from timsah.sources.files.file import File
@@ -26,7 +27,6 @@ from timsah.sources.files.stored import COMPRESSED_SUFFIXES, Stored, is_incident
 from timsah.sources.files.survey import JUDGED_FILES
 from timsah.sources.files.typed import Arrow, ArrowStream, Parquet
 from timsah.sources.files.workbook import Workbook
-from timsah.writing import PathLike
 
 _TEXT = rb"(\xef\xbb\xbf)?\s*"
 # Each format: how its content begins, and the suffixes that mark it in a folder.
@@ -104,19 +104,25 @@ def _spooled(stream: BinaryIO, label: str) -> Stored:
     return Stored.at(path, label, keeper)
 
 
+def paths_of(given: PathLike) -> list[Path]:
+    """The files that a path, a glob or a folder stands for."""
+    path = Path("/dev/stdin" if str(given) == "-" else given).expanduser()
+    if str(given) == "-" or (path.exists() and not path.is_dir()):
+        return [path]
+    return _in_folder(path) if path.is_dir() and str(given) else _matches(path)
+
+
 def _located(given: PathLike) -> Iterator[Stored]:
-    path = Path(given).expanduser()
     try:
-        if str(given) == "-":
-            yield _spooled(sys.stdin.buffer, "standard input")
-        elif path.is_file():
-            yield Stored.at(path, str(given))
-        elif path.exists() and not path.is_dir():
-            with path.open("rb") as stream:
-                yield _spooled(stream, str(given))
-        else:
-            found = _in_folder(path) if path.is_dir() and str(given) else _matches(path)
-            yield from (Stored.at(each, str(each)) for each in found)
+        for path in paths_of(given):
+            label = str(given) if path == Path(given).expanduser() else str(path)
+            if str(given) == "-":
+                yield _spooled(sys.stdin.buffer, "standard input")
+            elif path.is_file():
+                yield Stored.at(path, label)
+            else:
+                with path.open("rb") as stream:
+                    yield _spooled(stream, label)
     except OSError as error:
         raise TimsahError(f"{str(given)[:200]}: {error.strerror}. Check the path.") from None
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from timsah.errors import TimsahError, require_choice, require_count
+from timsah.base.errors import TimsahError, require_choice, require_count
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "": " "}
 # The options that say where a table lies in its file.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from timsah.arrays import Integers
-from timsah.errors import shorten
+from timsah.base.arrays import Integers
+from timsah.base.errors import shorten
 from timsah.sources.files import quoting
 from timsah.sources.files.fields import Fields
 from timsah.sources.files.shape import Shape, is_figure, is_number_or_gap

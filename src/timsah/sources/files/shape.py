@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from timsah.errors import TimsahError
+from timsah.base.errors import TimsahError
 from timsah.sources.files import quoting
 from timsah.sources.files.options import Options
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from timsah.errors import TimsahError, listing
+from timsah.base.errors import TimsahError, listing
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 _COMPRESSIONS = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY&SY": bz2, rb"\xfd7zXZ\0": lzma}

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from timsah.errors import TimsahError, shorten
+from timsah.base.errors import TimsahError, shorten
 from timsah.sources.columns import Kind
 from timsah.sources.files import json_records, workbook
 from timsah.sources.files.file import File
@@ -22,7 +22,7 @@ from timsah.sources.text.evidence import MOST, ORDER, Evidence
 from timsah.sources.text.notation import Notation
 
 JUDGED_FILES = 8  # more are looked at only for what these leave open
-JUDGED_CELLS = 100_000  # enough to tell numbers with stray words from words with stray numbers
+JUDGED_ENTRIES = 100_000  # enough to tell numbers with stray words from words with stray numbers
 _UNQUOTED_COMMAS_SEPARATE = (",", workbook.DIALECT)
 
 Seen: TypeAlias = Mapping[str, Evidence]  # by column
@@ -135,7 +135,7 @@ class Survey:
         found = []
         for name, notation in self.notations(file, names).items():
             total, own, kind = self.totals[name], self.seen[file][name], self._kind(name)
-            mixed = 1 - MOST < total.share("number") < 1 and total.counts["filled"] < JUDGED_CELLS
+            mixed = 1 - MOST < total.share("number") < 1 and total.counts["filled"] < JUDGED_ENTRIES
             unknown = self.fitted is None and (mixed or not total.counts["filled"])
             if kind == "text":
                 is_open = self.thorough and bool(total.sign)

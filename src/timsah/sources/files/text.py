@@ -11,8 +11,8 @@ from typing import Any
 
 import polars as pl
 
-from timsah import limits
-from timsah.errors import TimsahError
+from timsah.base import limits
+from timsah.base.errors import TimsahError
 from timsah.sources.columns import Kind
 from timsah.sources.convert import convert
 from timsah.sources.files.file import File, Glimpse

@@ -9,8 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from timsah.errors import TimsahError
-from timsah.progress import is_watched
+from timsah.base.errors import TimsahError
+from timsah.base.progress import is_watched
 from timsah.sources.convert import Cells, kind_of
 from timsah.sources.files.file import File, Glimpse
 from timsah.sources.lazy import LazySource, first_line

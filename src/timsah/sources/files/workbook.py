@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from timsah.errors import suggest
+from timsah.base.errors import suggest
 from timsah.sources.files.delimited import Delimited
 from timsah.sources.files.file import File
 from timsah.sources.files.options import Options

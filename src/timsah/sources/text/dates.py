@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from timsah.arrays import Floats
+from timsah.base.arrays import Floats
 from timsah.sources.columns import SECONDS_PER_DAY
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from timsah.arrays import Integers, Mask
+from timsah.base.arrays import Integers, Mask
 from timsah.sources.columns import Kind, encode
 from timsah.sources.text import dates, numbers
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from timsah.arrays import Floats
-from timsah.errors import TimsahError, shorten
+from timsah.base.arrays import Floats
+from timsah.base.errors import TimsahError, shorten
 from timsah.formula.syntax import quote
 from timsah.sources.columns import SECONDS_PER_DAY, Kind, Labels, Numbers, Style, as_labels
 from timsah.sources.text import dates, numbers

@@ -1,0 +1,1 @@
+"""The public functions and results. They gather the values that `present` shows."""

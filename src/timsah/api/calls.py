@@ -1,0 +1,109 @@
+"""What every public call does first: it checks its arguments' types, and sees that it can run."""
+
+import functools
+import inspect
+import numbers
+import os
+from collections.abc import Callable, Iterable, Mapping, Sized
+from typing import Any, TypeVar, cast
+
+from timsah.api import forks
+from timsah.base.errors import TimsahError, shorten
+
+Public = TypeVar("Public")
+
+
+def _is(*kinds: type) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, kinds)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, int) or type(value).__name__ == "bool"  # NumPy's own
+
+
+def _is_list(value: Any) -> bool:
+    listed = isinstance(value, Sized) and isinstance(value, Iterable)
+    return (
+        listed and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) == 1
+    )
+
+
+def _is_range(value: Any) -> bool:
+    def is_end(end: Any) -> bool:
+        return end is None or hasattr(end, "year") or (_is_number(end) and end - end == 0)
+
+    return _is_list(value) and len(value) == 2 and all(map(is_end, value))
+
+
+# An option means the same in every call, so its name settles its type.
+_KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
+    (
+        "formula scope lower subset cluster vcov kind band direction criterion method unseen lang "
+        "prefix columns equations combinations sep decimal encoding dates quote",
+        _is(str),
+        "text",
+    ),
+    ("level tol rate", _is_number, "a number"),
+    (
+        "steps seed batch_size digits frames groups target skip rows first_year",
+        lambda value: _is_number(value) and isinstance(value, numbers.Integral),
+        "a whole number",
+    ),
+    ("line surface scale", _is_flag, "True or False"),
+    ("keep", lambda v: _is_list(v) and all(map(_is(str), v)), "a list of columns' names"),
+    ("weights", lambda v: isinstance(v, str) or _is_number(v), "text, such as '1/sd^2'"),
+    ("names labels", _is_list, "a list, with one for each"),
+    ("missing", lambda v: _is_list(v) or isinstance(v, str | numbers.Real), "a list of marks"),
+    ("sheet", _is(str, numbers.Integral), "a name or a position"),
+    ("coef fixed", _is(Mapping), "a mapping from names to numbers"),
+    ("xlim ylim", _is_range, "two finite numbers, as in (0, 10)"),
+    (
+        "ax",
+        lambda value: hasattr(value, "get_figure") and hasattr(value, "plot"),
+        "Matplotlib axes",
+    ),
+]
+_RULES = {name: (test, noun) for names, test, noun in _KINDS for name in names.split()}
+
+
+def _check(name: str, value: Any, optional: bool) -> None:
+    if name in _RULES and not (optional and value is None) and not _RULES[name][0](value):
+        shown = shorten(" ".join(repr(value).split()), 40)
+        raise TimsahError(
+            f"{name} must be {_RULES[name][1]}, not {shown} ({type(value).__name__})."
+        )
+
+
+def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
+    parameters = inspect.signature(function).parameters.values()
+    positional = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
+    required = {p.name for p in parameters if p.default is not None}
+    rest = next((p for p in parameters if p.kind == p.VAR_POSITIONAL), None)
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **named: Any) -> Any:
+        for name, value in (*zip(positional, arguments, strict=False), *named.items()):
+            _check(name, value, name not in required)
+        if rest is not None and rest.annotation is str:
+            for value in arguments[len(positional) :]:
+                if not isinstance(value, str):
+                    raise TimsahError(f"Give the {rest.name} as text, each as its own argument.")
+        if forks.is_stranded(os.getpid()):
+            return forks.relayed(call, arguments, named)
+        return function(*arguments, **named)
+
+    return call
+
+
+def public(offered: Public) -> Public:
+    """Marks a function that users call, or a class whose methods they do."""
+    if not isinstance(offered, type):
+        return cast(Public, _guarded(cast(Callable[..., Any], offered)))
+    for name, method in list(vars(offered).items()):
+        if inspect.isfunction(method) and (name[0] != "_" or name in ("__repr__", "_repr_html_")):
+            setattr(offered, name, _guarded(method))
+    return offered

@@ -1,0 +1,62 @@
+"""Functions that compare fits, or choose among them."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from timsah.api.calls import public
+from timsah.api.fit import Fit, with_errors
+from timsah.api.result import Estimated
+from timsah.base.errors import TimsahError, require_count
+from timsah.inference.anova import nested
+from timsah.inference.covariance.choice import choice_of
+from timsah.inference.selection import stepwise
+from timsah.present.text.analysis import nested_printout
+from timsah.present.text.comparison import Comparison, comparison
+from timsah.present.text.printout import Printout
+
+
+def _require(fits: Sequence[object], function: str, kind: type, makers: str) -> None:
+    if not fits or not all(isinstance(fit, kind) for fit in fits):
+        raise TimsahError(f"{function} takes results of {makers}, each as its own argument.")
+
+
+@public
+def anova(*fits: Fit) -> Printout:
+    """F tests between nested models of the same rows, given from the smallest or the largest."""
+    _require(fits, "anova", Fit, "lm()")
+    if len(fits) == 1:
+        return fits[0].anova()
+    return nested_printout([fit._estimates for fit in fits], nested([fit._fit for fit in fits]))
+
+
+@public
+def step(
+    fit: Fit,
+    scope: str | None = None,
+    *,
+    lower: str | None = None,
+    direction: Literal["backward", "forward", "both"] | None = None,
+    criterion: Literal["AIC", "BIC"] = "AIC",
+) -> Fit:
+    """Drop or add one term at a time while that lowers the criterion, and give the chosen fit.
+
+    `scope` is the largest model to consider and `lower` the smallest, as in `"~ . + age"`. The
+    direction is backward, or both if there is a scope. Every model is judged on the same rows.
+    """
+    _require([fit], "step", Fit, "lm()")
+    chosen = stepwise(fit._fit, scope, lower, direction, criterion)
+    return with_errors(chosen, *choice_of(fit._covariance))
+
+
+@public
+def compare(*fits: Estimated, names: Sequence[str] | None = None, digits: int = 3) -> Comparison:
+    """Models side by side, with errors, stars, N and R-squared."""
+    _require(fits, "compare", Estimated, "lm()")
+    each = [column for fit in fits for column in fit._compared()]
+    require_count("digits", digits, 1)
+    if names is not None and len(names) != len(each):
+        raise TimsahError(f"There are {len(each)} models. Give one name for each.")
+    labels = list(
+        map(str, names if names is not None else (f"({k + 1})" for k in range(len(each))))
+    )
+    return comparison(each, labels, min(digits, 17))

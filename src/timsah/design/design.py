@@ -1,0 +1,49 @@
+"""A design: the columns, contrasts and levels that turn any batch into rows of one model matrix."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from timsah.base.arrays import Integers
+from timsah.design.coding import Coding, code
+from timsah.design.layout import Layout
+from timsah.design.levels import Levels
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """It holds no rows and no coefficients, and is small enough to send to workers."""
+
+    layout: Layout
+    levels: dict[str, Levels]
+    coding: Coding
+    exponents: Integers  # by which `matrix` scales the numeric columns
+
+    @classmethod
+    def of(cls, layout: Layout, levels: dict[str, Levels], exponents: Integers) -> "Design":
+        """Once the levels are known, and in their order."""
+        return cls(layout, levels, code(layout, levels), exponents)
+
+    @property
+    def groups(self) -> int:
+        """How many models it serves."""
+        return len(self.levels[self.layout.by[0]]) if self.layout.by else 1
+
+    @functools.cached_property
+    def slots(self) -> Integers:
+        """For each entry that a row can have: its numeric column, its place, and what shifts it."""
+        shared = 1 if self.layout.by else 0
+        rows = [
+            (column, place, k - 1 + shared)
+            for k, slots in enumerate(self.coding.all_slots([]))
+            for column, place in zip(slots.columns, slots.places, strict=True)
+        ]
+        return np.array(rows, np.int64).reshape(-1, 3)
+
+    @functools.cached_property
+    def plain_columns(self) -> Integers:
+        """The column of each slot that no factor moves."""
+        places = np.array(self.coding.slots[()].places, int)
+        matrix = self.coding.contrast_matrix(0)
+        return np.asarray(places - 1 if matrix is None else matrix[places].argmax(axis=1))

@@ -1,0 +1,265 @@
+"""A formula and its options, bound to the columns of a table. One schema fits and predicts."""
+
+import functools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from timsah.base.errors import TimsahError, shorten, suggest
+from timsah.expressions.evaluate import Scope
+from timsah.expressions.learners import Learnt
+from timsah.expressions.learning import learn
+from timsah.expressions.values import Basis
+from timsah.expressions.vocabulary import CONSTANTS, LABEL_ALL, LABEL_FIRST, require_function
+from timsah.formula import syntax
+from timsah.formula.parser import parse_expression
+from timsah.formula.syntax import Call, Chain, Name, Node
+from timsah.formula.terms import Formula, parse_formula
+from timsah.sources.columns import Kind, Labels
+from timsah.sources.reading import Reading
+from timsah.sources.source import Batch, Request, Source
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """What the user asked to fit, as text."""
+
+    formula: str
+    weights: str | None = None
+    subset: str | None = None
+    by: tuple[str, ...] = ()
+    # Expressions whose missing rows are left out, though the formula no longer has them.
+    required: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedSpec:
+    """A spec as syntax trees."""
+
+    spec: ModelSpec
+    columns: tuple[str, ...]  # of the table that it was asked about
+    formula: Formula
+    weights: Node | None
+    subset: Node | None
+    required: tuple[Node, ...]
+    # Variables that only group rows, whatever their type: the absorbed factors, and `by`.
+    groupings: dict[str, Node]
+    by: str | None
+
+    @functools.cached_property
+    def nodes(self) -> list[Node]:
+        """Every expression that fitting evaluates."""
+        options = [node for node in (self.weights, self.subset) if node is not None]
+        return [
+            *self.formula.variables.values(),
+            *self.groupings.values(),
+            *options,
+            *self.required,
+        ]
+
+    @property
+    def inputs(self) -> list[Node]:
+        """Every expression that prediction evaluates."""
+        return [*self.formula.predictors, *self.formula.offsets, *self.groupings.values()]
+
+    @functools.cached_property
+    def uses(self) -> "Uses":
+        """What fitting does with each column."""
+        return Uses.of(self.nodes)
+
+
+@dataclass(frozen=True, eq=False)
+class Uses:
+    """The names that some expressions mention."""
+
+    names: list[str]
+    labels: frozenset[str]  # those whose every mention makes a factor of them
+    both: frozenset[str]  # those that serve as labels and as values
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node]) -> "Uses":
+        """Of these expressions."""
+        as_labels: set[str] = set()
+        as_values: set[str] = set()
+
+        def visit(node: Node, is_label: bool) -> None:
+            if isinstance(node, Name):
+                (as_labels if is_label else as_values).add(node.name)
+            function = node.function if isinstance(node, Call) else ""
+            for k, child in enumerate(node.children):
+                visit(child, function in LABEL_ALL or (function in LABEL_FIRST and k == 0))
+
+        for node in nodes:
+            visit(node, False)
+        both = frozenset(as_labels & as_values)
+        return cls(syntax.names_in(*nodes), frozenset(as_labels - as_values), both)
+
+
+def grouping(node: Node) -> Node:
+    """The factor that an expression stands for where it groups rows: `a:b` and `a^b` combine."""
+
+    def parts(part: Node) -> list[Node]:
+        if isinstance(part, Chain) and set(part.operators) <= {":", "^"}:
+            return [leaf for child in part.children for leaf in parts(child)]
+        if (
+            isinstance(part, Call)
+            and part.function == "("
+            and len(inner := parts(part.children[0])) > 1
+        ):
+            return inner
+        return [part]
+
+    arguments = [(None, part) for part in parts(node)]
+    return syntax.call("interaction" if len(arguments) > 1 else "factor", arguments)
+
+
+def option(text: str | None, what: str, columns: Collection[str]) -> Node | None:
+    """An option's expression. A column's own name needs no backticks here."""
+    if text is None:
+        return None
+    if isinstance(text, str) and text in columns:
+        return syntax.name(text)
+    return parse_expression(text, what)
+
+
+def _parse(spec: ModelSpec, columns: tuple[str, ...]) -> ParsedSpec:
+    formula = parse_formula(spec.formula, [c for c in columns if c and c not in spec.by])
+    groupings = {node.text: grouping(node) for node in formula.absorbed}
+    by = None
+    if spec.by and formula.absorbed:
+        raise TimsahError("A model by group cannot absorb a factor. Make it a term, or a group.")
+    if spec.by:
+        # The last part of an interaction sorts slowest, and the first group column should.
+        parts = [syntax.name(name) for name in reversed(spec.by)]
+        by = f"The group ({', '.join(spec.by)})"
+        groupings[by] = grouping(syntax.chain(parts, ":" * (len(parts) - 1)))
+    weights = option(spec.weights, "weights", columns)
+    subset = option(spec.subset, "subset", columns)
+    required = tuple(parse_expression(text, "A variable") for text in spec.required)
+    return ParsedSpec(spec, columns, formula, weights, subset, required, groupings, by)
+
+
+_parse_once = functools.lru_cache(maxsize=64)(_parse)
+
+
+def parse(spec: ModelSpec, columns: tuple[str, ...]) -> ParsedSpec:
+    """Parse a spec about a table with these columns."""
+    texts = (spec.formula, spec.weights, spec.subset)
+    hashable = all(isinstance(text, str | None) for text in texts)
+    return (_parse_once if hashable else _parse)(spec, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """All that turns a batch into a design, but for the factors' levels."""
+
+    parsed: ParsedSpec
+    reading: Reading
+    learnt: Mapping[str, Learnt]
+
+    @property
+    def kinds(self) -> Mapping[str, Kind]:
+        """Of the columns that it reads."""
+        return self.reading.kinds
+
+    @property
+    def formula(self) -> Formula:
+        """The formula."""
+        return self.parsed.formula
+
+    @functools.cached_property
+    def shapes(self) -> dict[str, tuple[str, ...] | None]:
+        """The suffixes of each predictor's columns; None for a factor, whose levels come later."""
+        scope = Scope(Batch.empty(self.kinds), self.learnt)
+        found: dict[str, tuple[str, ...] | None] = {}
+        for node in self.formula.predictors:
+            value = scope.variable(node)
+            if isinstance(value, Basis):
+                found[node.text] = value.suffixes if len(value.suffixes) > 1 else ("",)
+            elif isinstance(value, Labels):
+                found[node.text] = None
+            else:
+                found[node.text] = LOGICAL if value.kind == "logical" else ("",)
+        return found
+
+    def request(self, nodes: Sequence[Node], derived: int = 0) -> Request:
+        """What to read in order to evaluate these expressions."""
+        derived += 2 * sum(not isinstance(node, Name) for node in nodes)
+        return Request(self.reading.only(syntax.names_in(*nodes)), derived)
+
+
+LOGICAL = ("FALSE", "TRUE")
+
+
+def having(source: Source, names: Iterable[str], what: str | None = None) -> Source:
+    """The source, once it is known to have these columns."""
+    wanted = list(names)
+    if not set(wanted) <= set(source.names):
+        source = source.spelling(wanted)
+        present = set(source.names)
+        for name in wanted:
+            if name == ".":
+                raise TimsahError("'.' stands for all other columns only as a term of its own.")
+            if name not in present:
+                advice = suggest(name, source.names, "columns")
+                what = source.title if source.paths or what is None else what
+                raise TimsahError(f"{what} has no column {shorten(name)!r}. {advice}")
+    return source
+
+
+def columns_among(names: Iterable[str], nodes: Iterable[Node], source: Source) -> list[str]:
+    """The names that must be columns. `pi` need not be, unless it stands as a variable alone."""
+    alone = {node.name for node in nodes if isinstance(node, Name)}
+    return [n for n in names if n not in CONSTANTS or n in alone or n in source.names]
+
+
+def like_the_fit(source: Source, request: Request) -> tuple[Source, Request]:
+    """New rows, and how to read from them what a request read from the fit's."""
+    source = having(source.recalling(request.reading), request.kinds, "The new data")
+    return source, replace(request, reading=source.survey_like(request.reading))
+
+
+def require_meaning(nodes: Iterable[Node]) -> None:
+    """Name an unknown function before anything is said about its arguments."""
+    for node in nodes:
+        for part in reversed(list(node.walk())):
+            if isinstance(part, Call):
+                require_function(part.function)
+
+
+def _refuse_random_effects(formula: Formula) -> None:
+    for node in formula.variables.values():
+        if isinstance(node, Chain) and node.operators[0] in ("|", "||"):
+            group = shorten(node.children[-1].text)
+            raise TimsahError(
+                f"({shorten(node.text)}) is a random effect, and timsah fits no mixed models. For "
+                f"an intercept for each {group}, end the formula with '| {group}'. For a logical "
+                f"'or', write I({shorten(node.text)})."
+            )
+
+
+@functools.lru_cache(maxsize=64)
+def _checked(parsed: ParsedSpec) -> ParsedSpec:
+    _refuse_random_effects(parsed.formula)
+    require_meaning(parsed.nodes)
+    return parsed
+
+
+@functools.lru_cache(maxsize=64)
+def _unlearnt(parsed: ParsedSpec, kinds: tuple[tuple[str, Kind], ...]) -> Schema:
+    return Schema(parsed, Reading(dict(kinds), labelled=parsed.uses.both), {})
+
+
+def bind(
+    spec: ModelSpec, source: Source, known: Mapping[str, Learnt] | None = None
+) -> tuple[Schema, Source]:
+    """Find the spec's columns in the source, and learn what its functions need."""
+    parsed = _checked(parse(spec, source.names))
+    names = columns_among(parsed.uses.names, parsed.nodes, source)
+    spelt = having(source, [name for name in names if name not in parsed.formula.implied])
+    if spelt is not source:
+        return bind(spec, spelt, known)
+    reading = replace(source.survey(names, parsed.uses.labels), labelled=parsed.uses.both)
+    learnt = learn(parsed.nodes, source, reading, known or {})
+    if not learnt and not reading.notations:  # the same object as last time, with all it worked out
+        return _unlearnt(parsed, tuple(reading.kinds.items())), source
+    return Schema(parsed, reading, learnt), source

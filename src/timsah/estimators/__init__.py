@@ -1,0 +1,1 @@
+"""Ways to find a model's coefficients, a module or a folder each."""

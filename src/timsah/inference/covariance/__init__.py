@@ -1,0 +1,1 @@
+"""The covariances of least-squares coefficients, a module for each kind."""

@@ -1,0 +1,52 @@
+"""What every kind of standard error comes to: a matrix, its degrees of freedom, and its label."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from timsah.base.arrays import Floats, Mask
+from timsah.matrix.variance import VarianceMatrix
+
+# A robust variance this small beside the classical one is what rounding leaves of an exact 0.
+ONLY_ROUNDING = 1e-18
+
+
+@dataclass(frozen=True)
+class Label:
+    """`phrase` names the entries `errors_<phrase>…` in the language files; `details` fill them."""
+
+    phrase: str
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """Of the coefficients. A variance that is under `floor`'s tells nothing, and is NaN."""
+
+    matrix: VarianceMatrix
+    df: Any  # of its t and F tests
+    label: Label
+    floor: VarianceMatrix | None = None
+
+    @functools.cached_property
+    def only_rounding(self) -> Mask:
+        """The columns whose variance is 0 by construction."""
+        if self.floor is None:
+            return np.zeros_like(self.matrix.independent)
+        under = self.matrix.scaled_variances < self.floor.scaled_variances
+        return under & self.matrix.independent
+
+    @property
+    def standard_errors(self) -> Floats:
+        """NaN where aliased."""
+        errors = self.matrix.standard_errors
+        return errors if self.floor is None else np.where(self.only_rounding, np.nan, errors)
+
+    def toarray(self) -> Floats:
+        """NaN where aliased."""
+        return np.where(
+            self.only_rounding[:, None] | self.only_rounding, np.nan, self.matrix.toarray()
+        )

@@ -1,0 +1,140 @@
+"""Passes over new rows: their predictions, and how well those match the truth."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from timsah.base.arrays import Floats
+from timsah.base.errors import TimsahError, listing, require_choice, shorten, warn
+from timsah.base.folds import Fold, Result
+from timsah.design.frame import predictors, with_response
+from timsah.design.layout import Layout
+from timsah.design.schema import columns_among, having, like_the_fit
+from timsah.expressions.learners import Learnt, Moments
+from timsah.expressions.learning import learn
+from timsah.formula.syntax import Node, label, names_in
+from timsah.inference.coefficients import table_of
+from timsah.inference.intervals import Band
+from timsah.matrix.predictor import LinearPredictor
+from timsah.sources.columns import Numbers
+from timsah.sources.source import Batch, Request, Source
+
+UNSEEN = ("error", "nan")
+
+
+def new_rows(layout: Layout, source: Source, more: Sequence[Node] = ()) -> tuple[Source, Request]:
+    """What to read from new data: the predictors, in the kinds that they had in the fit."""
+    nodes = [*layout.schema.parsed.inputs, *more]
+    return like_the_fit(source, layout.schema.request(nodes, layout.request.derived + 2))
+
+
+def warning_of_inestimable(batches: Iterable[tuple[Result, int]]) -> Iterator[Result]:
+    """Each batch's result, and at the end one warning for all the rows that they count."""
+    total = 0
+    for result, inestimable in batches:
+        total += inestimable
+        yield result
+    if total:
+        warn(
+            f"The prediction is NaN in {total:,} of the rows. The fit has aliased columns, and its "
+            "data had no rows like these to tell their effects apart."
+        )
+
+
+def _with_weights(
+    layout: Layout, node: Node, source: Source
+) -> tuple[Source, Request, Mapping[str, Learnt]]:
+    """What to read from new rows whose weights are wanted too, and what those have learnt."""
+    schema, names = layout.schema, columns_among(names_in(node), [node], source)
+    if node == schema.parsed.weights:
+        source = source.recalling(schema.reading.only(names_in(*schema.parsed.inputs)))
+        if lacking := [name for name in names if name not in source.spelling(names).names]:
+            raise TimsahError(
+                f"A prediction interval needs each new row's weight, {shorten(label(node))!r}, but "
+                f"the new data has no column {listing(lacking)}. Add it, or give weights= an "
+                "expression or a number (on the command line, --weights)."
+            )
+    source, request = new_rows(layout, source, [node])
+    source = having(source, names, "The new data")
+    more = source.survey([name for name in names if name not in request.kinds], ())
+    reading = request.reading.widened(more)
+    return source, replace(request, reading=reading), learn([node], source, reading, schema.learnt)
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What to give for each new row: the `carried` columns, each predictor's value, and a band."""
+
+    predictors: Mapping[str, LinearPredictor]  # of one design, by the name of their column
+    unseen: str = "error"
+    band: Band | None = None
+    carried: Sequence[str] = ()
+
+    def _table(self, learnt: Mapping[str, Learnt], batch: Batch) -> tuple[pl.DataFrame, int]:
+        frame = predictors(self._layout, batch)
+        frame.scope.learnt, columns = learnt, {}
+        for name, predictor in self.predictors.items():
+            found = predictor.predict(frame, self.unseen)
+            columns[name] = found.values
+        columns |= self.band.around(found) if self.band else {}
+        series = map(pl.Series, columns, columns.values())
+        return pl.DataFrame([*batch.carried, *series]), found.inestimable
+
+    @property
+    def _layout(self) -> Layout:
+        return next(iter(self.predictors.values())).design.layout
+
+    def _started(self, source: Source) -> Iterator[tuple[pl.DataFrame, int]]:
+        if self.band is not None and self.band.weights is not None:
+            source, request, learnt = _with_weights(self._layout, self.band.weights, source)
+        else:
+            (source, request), learnt = new_rows(self._layout, source), self._layout.schema.learnt
+        source = having(source, self.carried, "The new data")
+        request = replace(request, carried=dict.fromkeys(self.carried))
+        batches = source.map(functools.partial(self._table, learnt), request)
+        return itertools.chain([next(batches)], batches)
+
+    def batches(self, source: Source) -> Iterator[pl.DataFrame]:
+        """A table for each batch."""
+        require_choice("unseen", self.unseen, UNSEEN)
+        yield from warning_of_inestimable(source.attempt(self._started))
+
+    def table(self, source: Source) -> pl.DataFrame:
+        """All of them."""
+        return source.attempt(lambda rows: pl.concat([*self.batches(rows)]))
+
+
+def _errors(
+    predictor: LinearPredictor, unseen: str, batch: Batch
+) -> tuple[tuple[Moments, Floats], int]:
+    frame = with_response(predictor.design.layout, batch)
+    found, truth = predictor.predict(frame, unseen), frame.response + frame.offset
+    frame.refuse_infinities(np.flatnonzero(np.isinf(truth)))
+    known = ~np.isnan(truth - found.values)
+    errors = (truth - found.values)[known]
+    totals = np.array([np.square(errors).sum(), np.abs(errors).sum()])
+    return (Moments.of(Numbers(truth[known])), totals), found.inestimable
+
+
+def evaluate(predictor: LinearPredictor, source: Source, unseen: str) -> pl.DataFrame:
+    """Unweighted errors on other rows. R-squared is about those rows' own mean."""
+    require_choice("unseen", unseen, UNSEEN)
+    layout = predictor.design.layout
+
+    def scored(source: Source) -> tuple[tuple[Moments, Floats], int]:
+        source, request = new_rows(layout, source, [layout.schema.formula.response])
+        fold = Fold(functools.partial(_errors, predictor, unseen))
+        return source.reduce(fold.function, fold.merge, request)
+
+    [(truth, (squares, sizes))] = warning_of_inestimable([source.attempt(scored)])
+    if not truth.n:
+        raise TimsahError(
+            "No new row has both a response and a prediction. Check for missing values."
+        )
+    r_squared = 1 - squares / truth.scatter if truth.scatter else np.nan
+    rmse, mae = np.sqrt(squares / truth.n), sizes / truth.n
+    return table_of({"rmse": rmse, "mae": mae, "r_squared": r_squared, "nobs": int(truth.n)})

@@ -1,0 +1,79 @@
+"""What to tell the user when a fit stands but may not be the one that was meant, or has no rows."""
+
+import functools
+import unicodedata
+from collections import defaultdict
+
+import numpy as np
+
+from timsah.base.errors import TimsahError, listing, shorten, warn
+from timsah.base.folds import merged
+from timsah.design.accidents import bare_text
+from timsah.design.layout import Layout
+from timsah.design.levels import Levels
+from timsah.design.schema import Schema
+from timsah.expressions.evaluate import Scope
+from timsah.expressions.values import Basis
+from timsah.formula.syntax import label
+from timsah.matrix.sufficient import SufficientStats
+from timsah.sources.columns import Numbers, is_missing
+from timsah.sources.source import Batch, Source
+
+
+def _count_missing(schema: Schema, batch: Batch) -> np.ndarray:
+    found = map(Scope(batch, schema.learnt).variable, schema.parsed.nodes)
+    columns = (Numbers(v.columns[0]) if isinstance(v, Basis) else v for v in found)
+    return np.array([np.count_nonzero(is_missing(column)) for column in columns])
+
+
+def no_rows(layout: Layout, stats: SufficientStats, source: Source) -> TimsahError:
+    """Why nothing is left to fit."""
+    spec = layout.schema.parsed.spec
+    if not stats.rows:
+        cause = f"{source.title} has no rows{' below its header' * bool(source.paths)}. Check it."
+    elif stats.kept:
+        cause = f"The weights {shorten(str(spec.weights))!r} are all 0. Some must be positive."
+    elif not stats.missing:
+        cause = f"The subset {shorten(str(spec.subset))!r} is false in every row. Widen it."
+    else:
+        each = functools.partial(_count_missing, layout.schema)
+        counts = source.reduce(each, merged, layout.request)
+        worst = layout.schema.parsed.nodes[counts.argmax()]
+        cause = (
+            f"Each has a missing value: {shorten(label(worst))!r} is missing in {counts.max():,} "
+            f"of {stats.rows:,} rows. Remove it from the model, or fill it in."
+        )
+    return TimsahError(f"There are no usable rows. {cause}")
+
+
+def _about_text(column: str, levels: Levels) -> None:
+    names = levels.names.to_list()
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold()].append(name)
+    if alike := [name for group in spellings.values() if len(group) > 1 for name in group]:
+        warn(
+            f"Column {column!r} has levels that differ only in letter case or in typing: "
+            f"{listing(alike)}. As in R, they stay separate. tolower() merges letter cases."
+        )
+    several = len(names) > 3 - any("." in name for name in names)
+    if several and not levels.names.cast(float, strict=False).has_nulls():
+        warn(
+            f"Column {column!r} holds numbers as text, so each of its {len(names)} values "
+            "gets a coefficient. Write as.numeric() for a slope, or factor() to confirm."
+        )
+
+
+def give(layout: Layout, stats: SufficientStats) -> None:
+    """Issue the warnings that a new model deserves."""
+    formula = layout.schema.formula
+    for caution in formula.cautions:
+        warn(caution)
+    if stats.undefined and stats.missing:
+        warn(
+            f"{listing(sorted(stats.undefined))} is undefined in some rows (NaN), "
+            "which are left out as missing."
+        )
+    for factor, levels in stats.levels.items():
+        if node := bare_text(layout, factor, levels.style):
+            _about_text(node.name, levels)

@@ -1,0 +1,120 @@
+"""A model before any estimator: its design, its sufficient statistics, and its rows if at hand."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from timsah.base.errors import TimsahError
+from timsah.design.coding import Coding
+from timsah.design.design import Design
+from timsah.design.frame import NotNumbersError
+from timsah.design.layout import Layout, lay_out
+from timsah.design.schema import ModelSpec, Schema, bind
+from timsah.expressions.learners import Learnt
+from timsah.formula.terms import Formula
+from timsah.matrix import cautions
+from timsah.matrix.gram import Gram
+from timsah.matrix.sufficient import SufficientStats, refuse_accidents, summarise
+from timsah.sources.source import Request, Source
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """All but `source` is saved, or follows from what is."""
+
+    design: Design
+    stats: SufficientStats
+    gram: Gram
+    request: Request  # what a pass reads
+    source: Source | None = None
+
+    @classmethod
+    def of(cls, layout: Layout, stats: SufficientStats, source: Source | None = None) -> "Model":
+        """From statistics whose levels are settled."""
+        design = Design.of(layout, stats.levels, stats.sums.exponents)
+        return cls(design, stats, Gram.of(design, stats.sums), layout.request, source)
+
+    @property
+    def layout(self) -> Layout:
+        """The numeric columns."""
+        return self.design.layout
+
+    @property
+    def coding(self) -> Coding:
+        """The columns of the model matrix."""
+        return self.design.coding
+
+    @property
+    def schema(self) -> Schema:
+        """The columns' kinds, and what the formula learnt."""
+        return self.layout.schema
+
+    @property
+    def spec(self) -> ModelSpec:
+        """The formula and the options, as text."""
+        return self.schema.parsed.spec
+
+    @property
+    def formula(self) -> Formula:
+        """The formula."""
+        return self.schema.formula
+
+    @property
+    def shown(self) -> slice:
+        """The columns whose coefficients are listed."""
+        return slice(self.coding.hidden, self.coding.width)
+
+    @property
+    def slopes(self) -> slice:
+        """The listed columns but the intercept."""
+        return slice(self.coding.hidden + (() in self.coding.spans), self.coding.width)
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the listed coefficients."""
+        return self.coding.names[self.shown]
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The files that it was fitted on, which no output may replace."""
+        return self.source.paths if self.source else ()
+
+    def rows(self, purpose: str) -> Source:
+        """The rows that were fitted."""
+        if self.source is None:
+            raise TimsahError(
+                f"{purpose} needs the rows, and a loaded or extended fit holds only their summary. "
+                "Fit the model on the data again."
+            )
+        return self.source
+
+    @contextlib.contextmanager
+    def keeping_rows(self) -> Iterator["Model"]:
+        """The same model, for work of many passes: its source is parsed only for the first."""
+        with self.source.keeping() if self.source else contextlib.nullcontext() as source:
+            yield replace(self, source=source)
+
+
+def _built(spec: ModelSpec, known: Mapping[str, Learnt] | None, source: Source) -> Model:
+    schema, source = bind(spec, source, known)
+    layout = lay_out(schema)
+    try:
+        stats = summarise(layout, source)
+    except NotNumbersError as error:
+        raise TimsahError(f"{source.title}: " * bool(source.paths) + str(error)) from None
+    if not stats.nobs:
+        raise cautions.no_rows(layout, stats, source)
+    stats = stats.settled(layout)
+    refuse_accidents(layout, stats, source.title)
+    return Model.of(layout, stats, source)
+
+
+def build_model(
+    spec: ModelSpec, source: Source, known: Mapping[str, Learnt] | None = None
+) -> Model:
+    """Bind a formula to a source, let it learn, and make the first pass."""
+    model = source.attempt(functools.partial(_built, spec, known))
+    cautions.give(model.layout, model.stats)
+    return model

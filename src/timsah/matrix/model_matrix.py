@@ -1,0 +1,131 @@
+"""The model matrix X of one batch, with its factors never expanded. Xβ is `matvec`.
+
+For y ~ x + g, where g has the levels a, b and c, each row has three entries that can be other
+than 0. The last is the numeric column of ones, at a place that the row's level shifts:
+
+    x    g         X as R holds it          as it is held here
+    2.5  a         1  2.5  0  0             ones at 1,  x at 2,  ones nowhere
+    4.0  c         1  4.0  0  1             ones at 1,  x at 2,  ones at 3 + 1
+
+So the cost of a row ignores the number of levels. `design.coding` explains places.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from timsah.base.arrays import Floats, Integers, Mask
+from timsah.design.design import Design
+from timsah.design.frame import ModelFrame
+from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Tables
+from timsah.matrix.absorption import Absorbed
+from timsah.matrix.assembly import to_places
+from timsah.matrix.gram import Gram
+from timsah.numerics.double_double import DoubleDouble
+from timsah.numerics.forms import Entries, linear_form
+from timsah.numerics.products import Rows
+from timsah.numerics.sums import CrossProducts, sum_rows
+
+
+@dataclass(frozen=True, eq=False)
+class LinearForm:
+    """A combination of the columns of [X y], laid out by place, less its absorbed level's mean."""
+
+    table: DoubleDouble  # X's places, y's, and then one for each absorbed level
+
+    @classmethod
+    def of(
+        cls, design: Design, combination: DoubleDouble, absorbed: Absorbed | None
+    ) -> "LinearForm":
+        """From scaled multipliers, one for each column."""
+        table = to_places(design.coding, combination).reshape(-1)
+        return cls(table.followed_by(-absorbed.means_of(combination)) if absorbed else table)
+
+    def __neg__(self) -> "LinearForm":
+        return LinearForm(-self.table)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelMatrix:
+    """A frame whose factors are coded by a design's levels. Rows that are not kept have code 0."""
+
+    design: Design
+    frame: ModelFrame
+    codes: dict[str, Integers]
+    unseen: dict[str, Mask]  # the rows that are left out because the design lacks their level
+    entries: Entries
+
+    @classmethod
+    def of(cls, design: Design, frame: ModelFrame) -> "ModelMatrix":
+        """Match a frame's levels with the design's, by name."""
+        codes, unseen, coding = {}, {}, design.coding
+        for factor, labels in frame.factors.items():
+            known = design.levels[factor].find(labels.levels)
+            codes[factor] = labels.lookup(known, -1)
+            if known.min(initial=0) < 0 or not len(known):
+                unseen[factor] = frame.keep & (codes[factor] < 0)
+                frame, codes[factor] = frame.without(unseen[factor]), np.maximum(codes[factor], 0)
+        shifts = [slots.shift(codes) for slots in coding.slots.values() if slots.moves]
+        for by in design.layout.by:
+            start = codes[by] * (coding.size + 1)
+            shifts = [start, *(shift + start for shift in shifts)]
+        if coding.absorbed is not None:
+            shifts.append(codes[coding.absorbed])
+        stacked = np.array(shifts, np.int32).reshape(len(shifts), frame.size)
+        entries = Entries(frame.columns, design.exponents, design.slots, stacked)
+        return cls(design, frame, codes, unseen, entries)
+
+    def without(self, rows: Mask) -> "ModelMatrix":
+        """With these rows left out."""
+        return replace(self, frame=self.frame.without(rows))
+
+    @property
+    def absorbed_level(self) -> Integers:
+        """Of each row."""
+        assert self.design.coding.absorbed is not None
+        return self.codes[self.design.coding.absorbed]
+
+    def matvec(self, form: LinearForm, *, response: bool) -> Floats:
+        """Each row's scaled value of a form, with or without y's part in it."""
+        coding, more = self.design.coding, []
+        if response:
+            more.append((RESPONSE_COLUMN, coding.size, 0 if self.design.layout.by else -1))
+        if coding.absorbed is not None:
+            more.append((ONES_COLUMN, coding.size + 1, len(self.entries.shifts) - 1))
+        slots = np.concatenate([self.design.slots, np.array(more, np.int64).reshape(-1, 3)])
+        return linear_form(replace(self.entries, slots=slots), form.table)
+
+    def cross_products(
+        self,
+        weights: Floats | None,
+        extra: Sequence[Floats] = (),
+        wanted: Tables | None = None,
+        more_codes: Mapping[str, Integers] | None = None,
+    ) -> CrossProducts:
+        """Of the kept rows under any weights, with further numeric columns that are not scaled."""
+        exponents = np.append(self.design.exponents, np.zeros(len(extra), np.int32))
+        every = {**self.codes, **(more_codes or {})}
+        codes = {factor: (found, int(found.max(initial=0)) + 1) for factor, found in every.items()}
+        rows = Rows([*self.frame.columns, *extra], exponents, weights, self.frame.keep.copy())
+        wanted = self.design.layout.tables(len(extra)) if wanted is None else wanted
+        return sum_rows(rows, codes, wanted).rescaled(exponents)
+
+    def gram(self, weights: Floats | None) -> Gram:
+        """The Gram matrix of the kept rows under any weights."""
+        return Gram.of(self.design, self.cross_products(weights))
+
+    def toarray(self, rows: Integers | None = None) -> Floats:
+        """X written out, or some of its rows, in the user's units."""
+        entries, coding = self.entries, self.design.coding
+        chosen = slice(None) if rows is None else rows
+        every = np.arange(self.frame.size if rows is None else len(rows))
+        by_place = np.zeros((coding.size, len(every)))
+        for column, place, shift in entries.slots:
+            values = entries.columns[column][chosen]
+            if shift < 0:
+                by_place[place] = values
+            else:
+                by_place[np.maximum(place + entries.shifts[shift][chosen], 0), every] = values
+        matrix = coding.contrast_matrix(0)
+        return np.asarray(by_place[1:] if matrix is None else matrix.T @ by_place).T

@@ -1,0 +1,139 @@
+"""The linear predictor Xβ + offset: a design with coefficients from any estimator."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from timsah.base.arrays import Floats, Mask
+from timsah.base.errors import TimsahError, shorten, suggest
+from timsah.design.design import Design
+from timsah.design.frame import ModelFrame
+from timsah.design.layout import ONES_COLUMN
+from timsah.expressions.ordering import shown
+from timsah.matrix.absorption import Absorbed
+from timsah.matrix.estimability import Estimability
+from timsah.matrix.model import Model
+from timsah.matrix.model_matrix import LinearForm, ModelMatrix
+from timsah.matrix.scaling import Coefficients, Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """For a batch. The rows that have none are left out of `matrix`, and are NaN."""
+
+    matrix: ModelMatrix
+    values: Floats
+    inestimable: int  # how many are NaN because the fit cannot estimate them
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """y - Xβ - offset, for a batch."""
+
+    matrix: ModelMatrix
+    scaled: Floats  # NaN in the rows left out
+    scaling: Scaling
+
+    @property
+    def frame(self) -> ModelFrame:
+        """The batch's variables."""
+        return self.matrix.frame
+
+    @property
+    def values(self) -> Floats:
+        """In the response's units."""
+        return np.asarray(self.scaling.values(self.scaled))
+
+    @property
+    def fitted(self) -> Floats:
+        """The fitted values, with any offset."""
+        return self.frame.response - self.values + self.frame.offset
+
+    @property
+    def weights(self) -> Floats | float:
+        """The rows' weights."""
+        return 1.0 if self.frame.weights is None else self.frame.weights
+
+    @property
+    def counted(self) -> Mask:
+        """The rows that count as observations: kept, and of positive weight."""
+        frame = self.frame
+        return frame.keep if frame.weights is None else frame.keep & (frame.weights > 0)
+
+    @property
+    def weighted(self) -> Floats:
+        """The residuals times the roots of their weights."""
+        return self.values if self.frame.weights is None else self.values * np.sqrt(self.weights)
+
+
+def _refuse_unseen(matrix: ModelMatrix) -> None:
+    for factor, unseen in matrix.unseen.items():
+        if unseen.any():
+            labels, known = matrix.frame.factors[factor], matrix.design.levels[factor]
+            level = shown(labels.levels[int(labels.codes[unseen.argmax()])], labels.style)
+            names = [shown(name, known.style) for name in known.names.head(2000)]
+            raise TimsahError(
+                f"{shorten(factor)} has the level {shorten(level)!r}, which the fit never saw. "
+                f"{suggest(level, names, 'levels')} To get NaN for such rows, pass unseen='nan'."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPredictor:
+    """Each absorbed level's effect is the one that makes its residuals average 0."""
+
+    design: Design
+    coefficients: Coefficients
+    estimability: Estimability | None
+    absorbed: Absorbed | None
+    _residual: LinearForm
+
+    @classmethod
+    def of(
+        cls, model: Model, coefficients: Coefficients, estimability: Estimability | None = None
+    ) -> "LinearPredictor":
+        """Without an `estimability`, it predicts any row."""
+        design, absorbed = model.design, model.gram.absorbed
+        form = LinearForm.of(design, coefficients.residual_combination, absorbed)
+        return cls(design, coefficients, estimability, absorbed, form)
+
+    def moved_to(self, coefficients: Coefficients | Floats) -> "LinearPredictor":
+        """With other coefficients. Plain ones are in the user's units."""
+        if not isinstance(coefficients, Coefficients):
+            coefficients = Coefficients.of(coefficients, self.coefficients.scaling)
+        form = LinearForm.of(self.design, coefficients.residual_combination, self.absorbed)
+        return replace(self, coefficients=coefficients, _residual=form)
+
+    @property
+    def level_effects(self) -> Floats:
+        """Of the absorbed factor, in the response's units; NaN for a level of no weight."""
+        assert self.absorbed is not None
+        scaled = -self._residual.table.hi[self.design.coding.size + 1 :]
+        exponent = self.coefficients.scaling.response - self.design.exponents[ONES_COLUMN]
+        return np.where(self.absorbed.weightless, np.nan, np.ldexp(scaled, exponent))
+
+    def predict(self, frame: ModelFrame, unseen: str = "error") -> Predictions:
+        """A level that the design lacks is an error, unless `unseen` is "nan"."""
+        matrix = ModelMatrix.of(self.design, frame)
+        if unseen == "error":
+            _refuse_unseen(matrix)
+        values = self.coefficients.scaling.values(matrix.matvec(self._residual, response=False))
+        np.subtract(frame.offset, values, out=values)
+        if (unknown := np.isnan(values)).any():
+            # An infinite predictor makes a NaN, which must not pass for a missing value.
+            matrix.frame.refuse_infinities(np.flatnonzero(unknown & matrix.frame.keep))
+            matrix = matrix.without(unknown)
+        count = 0
+        if self.estimability and (beyond := self.estimability.beyond(matrix)).any():
+            matrix, count = matrix.without(beyond), int(np.count_nonzero(beyond))
+        values[~matrix.frame.keep] = np.nan
+        return Predictions(matrix, values, count)
+
+    def residuals(self, matrix: ModelMatrix) -> Residuals:
+        """As the arithmetic gives them. A row with a missing value is left out here."""
+        scaled = matrix.matvec(self._residual, response=True)
+        if (unknown := np.isnan(scaled)).any():
+            matrix = matrix.without(unknown)
+        if not matrix.frame.keep.all():
+            scaled[~matrix.frame.keep] = np.nan
+        return Residuals(matrix, scaled, self.coefficients.scaling)

@@ -1,0 +1,143 @@
+"""Variance matrices of coefficients: the sandwich, linear combinations, and Wald statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from timsah.base.arrays import Floats, Integers, Mask
+from timsah.matrix.scaling import Coefficients, Scaling
+from timsah.numerics.cholesky import DOUBTFUL_GAP, Cholesky, cholesky
+from timsah.numerics.double_double import DoubleDouble
+
+# Where the terms of x'Vx cancel by less than this, plain doubles keep 13 digits of it.
+_HARMLESS_CANCELLATION = 3000
+# Numbers that a person typed, such as 1/3 and 0.333333333333, agree to about this.
+_TYPED_GAP = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Combinations:
+    """Some linear combinations of coefficients, and their covariance, each over its `unit`."""
+
+    scaled: DoubleDouble
+    covariance: DoubleDouble
+    units: Floats
+
+    @property
+    def values(self) -> Floats:
+        """In the user's units."""
+        return self.scaled.hi * self.units
+
+    @property
+    def scaled_variances(self) -> Floats:
+        """Comparable with those of the same combinations under another variance matrix."""
+        return np.maximum(self.covariance.hi.diagonal(), 0.0)
+
+    @property
+    def standard_errors(self) -> Floats:
+        """In the user's units."""
+        return np.asarray(np.sqrt(self.scaled_variances) * self.units)
+
+    def wald(self, floor: Floats | float = 0.0) -> float:
+        """c' V⁻¹ c; NaN if V is singular, or leaves any of them a scaled variance under `floor`."""
+        bordered = DoubleDouble.zeros(len(self.units) + 1, len(self.units) + 1)
+        bordered[:-1, :-1], bordered[:-1, -1] = self.covariance, self.scaled
+        factor = cholesky(bordered, np.sqrt(np.abs(bordered.hi.diagonal())), least_gap=DOUBTFUL_GAP)
+        regular = factor.independent[:-1] & (factor.pivots[:-1] >= floor)
+        return float(factor.explained.sum()) if regular.all() else np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceMatrix:
+    """`multiplier` times a matrix over the scaled coefficients, with zeros where they are aliased.
+
+    Given a Cholesky factorisation, the matrix is its inverse, which is formed only when needed.
+    """
+
+    _matrix: DoubleDouble | Cholesky
+    scaling: Scaling
+    independent: Mask
+    multiplier: Any = 1.0
+
+    @property
+    def table(self) -> DoubleDouble:
+        """The matrix, without the multiplier."""
+        return self._matrix.inverse if isinstance(self._matrix, Cholesky) else self._matrix
+
+    def times(self, multiplier: Any) -> "VarianceMatrix":
+        """Times a number, or one for each group."""
+        return replace(self, multiplier=self.multiplier * multiplier)
+
+    def sandwich(self, meat: DoubleDouble, adjustment: float = 1.0) -> "VarianceMatrix":
+        """adjustment × bread · meat · bread, with this as the bread."""
+        matrix = self.table @ (self.table @ meat).T
+        # Later steps read one triangle, and rely on the rounding errors of both cancelling.
+        matrix = (matrix + matrix.T) * DoubleDouble.of(adjustment * self.multiplier**2 / 2)
+        return VarianceMatrix(matrix, self.scaling, self.independent)
+
+    @property
+    def scaled_variances(self) -> Floats:
+        """The diagonal."""
+        if isinstance(self._matrix, Cholesky):
+            diagonal = self._matrix.inverse_diagonal()
+        else:
+            diagonal = np.maximum(self._matrix.hi.diagonal(), 0.0)
+        return np.asarray(diagonal * np.asarray(self.multiplier)[..., None])
+
+    @property
+    def standard_errors(self) -> Floats:
+        """In the user's units; NaN where aliased."""
+        errors = np.ldexp(np.sqrt(self.scaled_variances), self.scaling.coefficients)
+        return np.where(self.independent, errors, np.nan)
+
+    def _whole(self, index: Any = ...) -> DoubleDouble:
+        return self.table[index] * DoubleDouble.of(self.multiplier)
+
+    def toarray(self) -> Floats:
+        """In the user's units; NaN where aliased."""
+        units = self.scaling.coefficients
+        with np.errstate(over="ignore"):
+            whole = np.ldexp(self._whole().hi, units[:, None] + units)
+        whole = np.triu(whole) + np.triu(whole, 1).T
+        return np.where(self.independent[:, None] & self.independent, whole, np.nan)
+
+    def of_columns(self, beta: Coefficients, columns: Sequence[int] | Integers) -> Combinations:
+        """Some of the coefficients themselves."""
+        at = np.asarray(columns, int)
+        units = np.ldexp(1.0, self.scaling.coefficients[at])
+        return Combinations(beta.scaled[at], self._whole((at[:, None], at)), units)
+
+    def of_rows(self, beta: Coefficients, rows: Floats, constants: Floats) -> Combinations:
+        """rows @ β + constants, all in the user's units."""
+        rows = np.ldexp(rows, self.scaling.coefficients)
+        units = np.ldexp(1.0, np.frexp(np.abs(rows).max(axis=1))[1])
+        scaled = DoubleDouble.of(rows / units[:, None])
+        values = DoubleDouble.of(constants / units) + (scaled @ beta.scaled[:, None])[:, 0]
+        return Combinations(values, scaled @ (scaled @ self._whole()).T, units)
+
+    def falls_below(self, floor: Floats) -> bool:
+        """Whether some coefficient, given those before it, has a scaled variance under `floor`."""
+        whole = self._whole()
+        pivots = cholesky(whole, np.sqrt(np.abs(whole.hi.diagonal()))).pivots
+        return bool((self.independent & (pivots < floor)).any())
+
+    @property
+    def cancels_little(self) -> bool:
+        """Whether x'Vx can be taken in plain doubles."""
+        if not isinstance(self._matrix, Cholesky):
+            return False
+        norms = self._matrix.norms[:-1]
+        return bool(norms @ np.abs(self.table.hi) @ norms < _HARMLESS_CANCELLATION)
+
+
+def independent_equations(rows: Floats, constants: Floats) -> tuple[Mask, Mask]:
+    """Which of the equations rows @ x = constants are new, and which contradict earlier ones."""
+    sizes = np.abs(rows).max(axis=1)
+    scaled, constants = DoubleDouble.of(rows / sizes[:, None]), constants / sizes
+    gram = scaled @ scaled.T
+    factor = cholesky(gram, np.sqrt(gram.hi.diagonal()), least_gap=_TYPED_GAP)
+    combinations = factor.combinations.hi
+    left, size = combinations @ constants, np.abs(combinations) @ np.abs(constants)
+    return factor.independent, ~factor.independent & (np.abs(left) > 100 * _TYPED_GAP * size)

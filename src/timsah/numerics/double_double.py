@@ -1,0 +1,144 @@
+"""Double-double arithmetic: a number is the unevaluated sum of two doubles, about 32 digits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from timsah.base.arrays import Floats, Integers
+from timsah.numerics.dispatch import Kernel, helper
+from timsah.numerics.primitives import Real, each, fma
+
+
+@helper
+def two_sum(a: Real, b: Real) -> tuple[Real, Real]:
+    """The rounded sum and its exact error."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+@helper
+def add(a_hi: Real, a_lo: Real, b_hi: Real, b_lo: Real) -> tuple[Real, Real]:
+    """The sum, with an error of about 1e-32 of the larger term."""
+    total, error = two_sum(a_hi, b_hi)
+    error = error + (a_lo + b_lo)
+    hi = total + error
+    return hi, error - (hi - total)
+
+
+@helper
+def multiply(a_hi: Real, a_lo: Real, b_hi: Real, b_lo: Real) -> tuple[Real, Real]:
+    """The product."""
+    product = a_hi * b_hi
+    return product, fma(a_hi, b_hi, -product) + (a_hi * b_lo + a_lo * b_hi)
+
+
+@helper
+def divide(a_hi: Real, a_lo: Real, b_hi: Real, b_lo: Real) -> tuple[Real, Real]:
+    """The quotient."""
+    quotient = a_hi / b_hi
+    return two_sum(quotient, (fma(-quotient, b_hi, a_hi) + (a_lo - quotient * b_lo)) / b_hi)
+
+
+@helper
+def add_multiple(
+    hi: Floats, lo: Floats, times_hi: float, times_lo: float, of_hi: Floats, of_lo: Floats
+) -> None:
+    """Add a multiple of one vector to another, in place."""
+    for i in each(len(hi)):
+        term_hi, term_lo = multiply(times_hi, times_lo, of_hi[i], of_lo[i])
+        hi[i], lo[i] = add(hi[i], lo[i], term_hi, term_lo)
+
+
+@Kernel
+def _matmul(a_hi: Floats, a_lo: Floats, b_hi: Floats, b_lo: Floats, hi: Floats, lo: Floats) -> None:
+    inner = a_hi.shape[1]
+    for first in range(0, inner, 16):  # a few rows of b at a time stay in the cache
+        for i in range(a_hi.shape[0]):
+            for k in range(first, min(first + 16, inner)):
+                if a_hi[i, k] != 0.0:
+                    add_multiple(hi[i], lo[i], a_hi[i, k], a_lo[i, k], b_hi[k], b_lo[k])
+
+
+@dataclass(frozen=True, eq=False)
+class DoubleDouble:
+    """An array of double-doubles. `hi` is the value rounded to a double."""
+
+    hi: Floats
+    lo: Floats
+
+    @classmethod
+    def of(cls, values: Any) -> "DoubleDouble":
+        """Plain doubles, copied."""
+        hi = np.array(values, dtype=np.float64)
+        return cls(hi, np.zeros_like(hi))
+
+    @classmethod
+    def zeros(cls, *shape: int) -> "DoubleDouble":
+        """An array of zeros."""
+        return cls(np.zeros(shape), np.zeros(shape))
+
+    @property
+    def T(self) -> "DoubleDouble":  # noqa: N802
+        """The transpose."""
+        return DoubleDouble(self.hi.T, self.lo.T)
+
+    def __getitem__(self, index: Any) -> "DoubleDouble":
+        return DoubleDouble(self.hi[index], self.lo[index])
+
+    def __setitem__(self, index: Any, value: "DoubleDouble") -> None:
+        self.hi[index], self.lo[index] = value.hi, value.lo
+
+    def __neg__(self) -> "DoubleDouble":
+        return DoubleDouble(-self.hi, -self.lo)
+
+    def __add__(self, other: "DoubleDouble") -> "DoubleDouble":
+        return DoubleDouble(*add(self.hi, self.lo, other.hi, other.lo))
+
+    def __sub__(self, other: "DoubleDouble") -> "DoubleDouble":
+        return self + -other
+
+    def __mul__(self, other: "DoubleDouble") -> "DoubleDouble":
+        return DoubleDouble(*two_sum(*multiply(self.hi, self.lo, other.hi, other.lo)))
+
+    def over(self, other: "DoubleDouble") -> "DoubleDouble":
+        """The quotient, taken as 0 where the divisor is 0."""
+        divisor = np.where(other.hi == 0, 1.0, other.hi)
+        hi, lo = divide(self.hi, self.lo, divisor, other.lo)
+        return DoubleDouble(hi * (other.hi != 0), lo * (other.hi != 0))
+
+    def __matmul__(self, other: "DoubleDouble") -> "DoubleDouble":
+        """The matrix product. Zeros on the left cost nothing."""
+        a, b = self.packed(), other.packed()
+        out = DoubleDouble.zeros(a.hi.shape[0], b.hi.shape[1])
+        seconds = np.count_nonzero(a.hi) * (3e-5 + 3e-8 * b.hi.shape[1]) + a.hi.size * 2e-7
+        _matmul(seconds, a.hi, a.lo, b.hi, b.lo, out.hi, out.lo)
+        return out
+
+    def total(self) -> "DoubleDouble":
+        """The sum along the last axis."""
+        terms = (self[..., k] for k in range(self.hi.shape[-1]))
+        return sum(terms, DoubleDouble.zeros(*self.hi.shape[:-1]))
+
+    def rows(self, positions: Integers) -> "DoubleDouble":
+        """Some rows, copied; quicker than indexing."""
+        return DoubleDouble(self.hi.take(positions, axis=0), self.lo.take(positions, axis=0))
+
+    def followed_by(self, other: "DoubleDouble") -> "DoubleDouble":
+        """These rows and then those."""
+        return DoubleDouble(
+            np.concatenate([self.hi, other.hi]), np.concatenate([self.lo, other.lo])
+        )
+
+    def packed(self) -> "DoubleDouble":
+        """Laid out as kernels take it."""
+        return DoubleDouble(np.ascontiguousarray(self.hi), np.ascontiguousarray(self.lo))
+
+    def reshape(self, *shape: int) -> "DoubleDouble":
+        """The same numbers in another shape."""
+        return DoubleDouble(self.hi.reshape(shape), self.lo.reshape(shape))
+
+    def shifted(self, exponents: Integers) -> "DoubleDouble":
+        """Times powers of two, which is exact."""
+        return DoubleDouble(np.ldexp(self.hi, exponents), np.ldexp(self.lo, exponents))
