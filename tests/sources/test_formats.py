@@ -42,7 +42,8 @@ def column(cells, sep=";", **options):
     ("cells", "numbers"),
     [
         (["12%", "7,5 %", "-3%", "0"], [12, 7.5, -3, 0]),
-        (["$1,200.50", "-$3", "($4.25)", "$ -"], [1200.5, -3, -4.25, None]),
+        (["$1,200.50", "-$3", "($4.25)", "$ -"], [1200.5, -3, -4.25, 0]),
+        (["1.120,70 TL", "5 TL"], [1120.7, 5]),
         (["1.200,50 €", "3 €", "4€"], [1200.5, 3, 4]),
         (["1", "..", ":", "None"], [1, None, None, None]),
     ],
@@ -71,6 +72,8 @@ def test_a_few_amounts_are_a_factor_until_many_turn_up():
         (["10,720", "1,000.5", "9"], [10720, 1000.5, 9]),
         (["b", "a", "c"], [2, 1, 3]),
         (["10,720", "9,100", "5"], None),
+        (["Rs. 500", "Rs. 1000", "Rs. 200"], [500, 1000, 200]),
+        (["Jan-21", "Feb-21", "Mar-21"], None),
         (["5 kg", "10 kg", "2 kg"], None),
     ],
 )
@@ -89,6 +92,10 @@ def test_the_users_marks_for_gaps_are_used_and_remembered():
     close(fit.fitted(), [0, None, None, 3], atol=1e-12)
     fit.save("m.json")
     close(tm.load("m.json").predict(saved("v\n-999\n5\n", "new.csv")), [None, 3])
+    close(fit.predict({"v": [-999, 5]}), [None, 3])
+    assert column(["1,5", "-99,9"], missing=[-99.9]).collect()["v"].to_list() == [1.5, None]
+    TABLE.write_parquet("a.parquet")
+    assert tm.read("a.parquet", missing=[8, "a"]).collect().null_count().row(0) == (1, 0, 3)
     assert "vNA" in tm.lm("k ~ v", column(["EU", "NA", "EU"], missing=[])).coef
 
 
@@ -141,11 +148,67 @@ def test_quotes_as_people_and_r_write_them():
     assert column(cells).collect()["v"].to_list() == expected
 
 
-def test_ditto_marks_hide_no_row():
-    path = saved(CSV.replace(",a\n", ',"\n', 2))
-    with pytest.raises(tm.TimsahError, match=r"line 3.*quote='none'"):
+@pytest.mark.parametrize(
+    "change", [str, lambda t: t.replace(",", "  "), lambda t: t.replace("\n", "\n\n")]
+)
+def test_ditto_marks_hide_no_row(change):
+    path = saved(change(CSV.replace(",a\n", ',"\n', 2)))
+    with pytest.raises(tm.TimsahError, match=r"line \d.*quote='none'"):
         tm.lm("y ~ x", path)
     same_fit(tm.lm("y ~ x", tm.read(path, quote="none")), tm.lm("y ~ x", TABLE))
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ('"g" "x" "y"\n"1" "3\\" pipe" 1 2\n"2" "rod" 2 4\n"3" "C:\\" 3 6\n', {}),
+        ("x,y\n1,2\n# note\n#N/A,5\n2,4\n3,6\n", {}),
+        ("1,2,checked\n2,4,\n3,6,\n", {"names": ["x", "y", "z"]}),
+        ("x,y\n1,2\n2,4\n3,6\n" + "a note of words\n" * 5, {"rows": 3}),
+        ("x,y\n1,2\n2,4\n3,6\n\na,b,c\n" + "7,8,9\n" * 9, {"rows": 3}),
+    ],
+)
+def test_three_rows_are_found(content, options):
+    fit = tm.lm("y ~ x", tm.read(saved(content), **options))
+    assert (values(fit), fit.glance()["nobs"][0]) == ([0, 2], 3)
+
+
+def test_a_row_of_totals_and_a_table_saved_twice_are_refused(tmp_path):
+    with pytest.raises(tm.TimsahError, match=r"line 8.*rows=6"):
+        tm.lm("y ~ x", saved(TABLE["g", "x", "y"].write_csv() + "Total,21,27.5\n"))
+    TABLE.write_parquet("a.parquet")
+    with pytest.raises(tm.TimsahError, match="two formats"):
+        tm.lm("y ~ x", tmp_path)
+
+
+def test_the_year_may_come_first():
+    cells = [f"24-01-{day:02}" for day in range(1, 29)]
+    with pytest.raises(tm.TimsahError, match="dates='ymd'"):
+        tm.lm("k ~ v", column(cells))
+    assert tm.lm("k ~ v", column(cells, dates="ymd")).coef["v"] == 1
+
+
+def test_new_rows_are_written_as_the_fits_were():
+    fit = tm.lm("k ~ v", column(["0%", "1%", "2%"]))
+    close(fit.predict({"v": ["5%"]}), [5])
+    with pytest.raises(tm.TimsahError, match="same unit"):
+        fit.predict(saved("v\n0.05\n", "new.csv"))
+    with pytest.raises(tm.TimsahError, match="same unit"):
+        tm.lm("y ~ x", TABLE).predict(saved("x\n5%\n", "new.csv"))
+    fit = tm.lm("k ~ v", column(["0,0", "1.000,0", "2.000,0"]))
+    close(fit.predict(saved("v\n1.250\n", "new.csv")), [1.25])
+
+
+def test_a_stream_of_predictions_goes_on_past_a_late_decimal(monkeypatch):
+    monkeypatch.setattr("timsah.sources.files.text.BLOCK_BYTES", 1000)
+    fit = tm.lm("k ~ v", {"k": [0, 1], "v": [0, 1]})
+    batches = fit.predict_batches(column(["7"] * 30_000 + ["1,5"], "\t"))
+    assert pl.concat(batches)["fit"].to_list() == [7] * 30_000 + [1.5]
+
+
+def test_a_stored_index_is_no_column():
+    table = TABLE.to_pandas().iloc[[0, 2, 3, 4, 5]]
+    same_fit(tm.lm("y ~ .", pa.table(table)), tm.lm("y ~ .", table))
 
 
 def test_an_assumed_encoding_is_shown_shared_and_remembered():
@@ -203,6 +266,9 @@ def test_value_labels_are_levels(suffix):
     labels = {"g": {1: "b", 2: "a"}, "x": {6: "six or more"}}
     getattr(pyreadstat, f"write_{suffix}")(coded, f"a.{suffix}", variable_value_labels=labels)
     same_fit(tm.lm("y ~ .", f"a.{suffix}"), tm.lm("y ~ .", TABLE.cast({"g": pl.Enum(["b", "a"])})))
+    assert tm.read(f"a.{suffix}", missing=[2]).collect()["g"].null_count() == 3
+    with pytest.raises(tm.TimsahError, match="labels such as 'b' with the number 1"):
+        tm.lm("y ~ x", f"a.{suffix}", subset="g != 1")
 
 
 def test_a_sas_transport_file():

@@ -186,7 +186,7 @@ def test_one_table_gives_one_fit(order, zone):
 
 SPELLINGS = [
     lambda k: f"{k + 3} kg",
-    lambda k: f"CHF {k}.50",
+    lambda k: f"MXN {k}.50",
     lambda k: f"{dt.date(2024, 1, 1) + dt.timedelta(k):%j of %Y}",
     lambda k: f"{k % 5}.5" if k else "unknown",
     lambda k: f"{k % 2}" if k else "refused",

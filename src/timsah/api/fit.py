@@ -221,7 +221,8 @@ def _updated(old: Fit, change: str | None, options: Changes) -> Fit:
     spec = replace(spec, weights=weights, subset=subset)
     if "data" in options:
         spec = replace(spec, required=())
-        return with_errors(least_squares(spec, open_source(options["data"]), tol), vcov, cluster)
+        source = open_source(options["data"]).recalling(model.schema.reading)
+        return with_errors(least_squares(spec, source, tol), vcov, cluster)
     return with_errors(refitted(old._fit, spec, tol), vcov, cluster)
 
 

@@ -1,5 +1,6 @@
 """`read`, and the `Table` that it gives."""
 
+import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,13 +58,13 @@ def read(
 ) -> Table:
     """A lazy table to pass as `data`, for files that need telling. Options left out are found.
 
-    `sheet` is a name, or a position from 1. `names` gives or replaces the header. `dates` is "dmy"
-    or "mdy", for dates such as 01/02/2024, and `first_year` is the earliest that two digits mean.
-    `skip` is the number of lines above the table, and `rows` the number of rows in it. `missing`
-    lists the marks for a gap, in place of NA. `quote="none"` takes quotes as plain text.
+    `sheet` is a name, or a position from 1. `names` gives or replaces the header. `dates` is "dmy",
+    "mdy" or "ymd", for dates such as 01/02/2024, and `first_year` is the earliest that two digits
+    mean. `skip` is the number of lines above the table, and `rows` the number of rows in it.
+    `missing` lists the marks for a gap, in place of NA. `quote="none"` takes quotes as plain text.
     """
     if (paths := as_paths(path)) is None:
         raise TimsahError("read takes a path, a glob, a folder, or a list of them.")
-    marks = _texts([missing] if isinstance(missing, str | float | int) else missing)
+    marks = _texts([missing] if isinstance(missing, str | numbers.Number | float) else missing)
     layout = sep, decimal, encoding, sheet, _texts(names), dates, skip, rows
     return Table(paths, Options(*layout, marks, quote, first_year))

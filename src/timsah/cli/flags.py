@@ -38,7 +38,7 @@ _READING = {
     "sheet": ("NAME", "A workbook's sheet, by name or from 1."),
     "names": ("A,B,C", "Names for the columns."),
     "skip": ("N", "How many lines stand above the table."),
-    "dates": ("dmy|mdy", "Whether the day or the month comes first."),
+    "dates": ("dmy|mdy|ymd", "Whether the day, the month or the year comes first."),
     "first_year": ("N", "The earliest year that two digits stand for."),
     "rows": ("N", "How many rows the table has, above any notes."),
     "missing": ("MARK", "A mark for a gap, in place of NA; may repeat."),

@@ -49,6 +49,7 @@ def _stray_words(names: pl.Series, rows: Floats) -> pl.Series | None:
 
 def refuse_accident(column: Name, names: pl.Series, rows: Floats, count: int, where: str) -> None:
     """`rows` is each level's share of the `count` rows, in any unit."""
+    names = names.str.strip_chars()
     start, spelt = f"{where}: column {shorten(column.name)!r} holds", shorten(column.text)
     confirm = f"write factor({spelt}) if they are labels."
     if np.count_nonzero(digits := names.str.contains("[0-9]").to_numpy()) > 1 or digits.all():
@@ -68,6 +69,6 @@ def refuse_accident(column: Name, names: pl.Series, rows: Floats, count: int, wh
         raise TimsahError(
             f"{start} text with {len(names):,} different values in {count:,} rows, such as "
             f"{shorten(names[0])!r}, and each would get a coefficient. Leave it out (after '.', "
-            f"write - {spelt}), convert it with as.numeric() or as.Date(), absorb it with "
+            f"write - {spelt}), convert it to numbers or dates, absorb it with "
             f"'| {spelt}', or {confirm}"
         )

@@ -81,9 +81,9 @@ class ModelFrame:
         cells = [f"{n} is {c.values[row]:g}" for n, c in inputs if isinstance(c, Numbers)]
         rule = shorten(" & ".join(f"is.finite({node.text})" for node in nodes), 200)
         remedy = remedy or f"or leave such rows out with subset '{rule}'"
+        where = f" where {shorten(' and '.join(cells), 200)}" * bool(cells)
         return TimsahError(
-            f"{shorten(text)} is infinite in a row where {shorten(' and '.join(cells), 200)}. "
-            f"Correct the data, {remedy}."
+            f"{shorten(text)} is infinite in a row{where}. Correct the data, {remedy}."
         )
 
 

@@ -18,8 +18,11 @@ from timsah.sources.text.notation import Notation
 
 STATISTIC = "as.numeric"
 CODES, AMOUNTS = "codes", "amounts"  # what is learnt starts with one of these
-# A cell that is some quantity, whether or not it can be read: 64 kg, 1-5, <10, USD 12.
-_QUANTITY = r"^[^\pL]*[0-9]|^(?:[A-Z]{3}|Rs\.?|TL|kr\.?) ?[0-9][0-9 ']*[.,][0-9]|^[A-Z]{3} [0-9]"
+# A cell that is some quantity, whether or not it can be read: 64 kg, 1-5, <10, MXN 12, Jan-21.
+_QUANTITY = (
+    r"^[^\pL]*[0-9]|^[A-Z]{3}(?: [0-9]|[0-9]+[.,][0-9])"
+    r"|(?i:\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-./ ]+[0-9])"
+)
 
 
 def _are_quantities(levels: pl.Series) -> pl.Series:
@@ -29,22 +32,23 @@ def _are_quantities(levels: pl.Series) -> pl.Series:
 def _meaning(confirmed: bool) -> Learner:
     levels: pl.Series
     levels, style = yield Fold(listed, both_listed)
+    names, levels = levels, levels.str.strip_chars()
     if style == Style() and not confirmed and _are_quantities(levels).any():
         seen = evidence_of(levels)
         if seen.share("number") < 0.5:
-            example = levels.filter(_are_quantities(levels) & ~numbers.is_number(levels))
-            raise _unreadable(example.append(levels.filter(~numbers.is_number(levels)))[0])
+            odd = levels.filter(~numbers.is_number(levels))
+            raise _unreadable(odd.filter(_are_quantities(odd)).append(odd)[0])
         mark = seen.proved(numbers.MARKS)
         return AMOUNTS, mark or "", seen.sign
     if len(levels) > MOST_LEVELS:
         raise BadArgumentError(f"it has more than {MOST_LEVELS:,} levels. Convert it in the table")
-    return CODES, *in_order(levels.to_list(), style)
+    return CODES, *in_order(names.to_list(), style)
 
 
 def _unreadable(cell: str) -> BadArgumentError:
     return BadArgumentError(
-        f"{shorten(cell)!r} cannot be read as one number. Correct the column, or write "
-        "as.numeric(factor(...)) for the positions of its levels"
+        f"{shorten(cell)!r} cannot be read as one number. Convert the column in the table. If it "
+        "holds labels, as.numeric(factor(...)) gives their positions in dictionary order"
     )
 
 

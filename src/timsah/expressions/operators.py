@@ -94,6 +94,15 @@ def _on_one_clock(left: Column, right: Column) -> tuple[Floats, Floats]:
     return a.values, b.values
 
 
+def _refuse_codes(labels: Labels, number: str) -> None:
+    """`sex == 1` would be false in every row of a column that holds only words."""
+    if len(labels.levels) and not labels.levels.cast(float, strict=False).count():
+        raise BadArgumentError(
+            f"it compares labels such as {shorten(labels.levels[0])!r} with the number {number}. "
+            "Compare with a label in quotes, or for amounts use as.numeric()"
+        )
+
+
 def _comparable(left: Column, right: Column, ranked: bool) -> tuple[Any, Any]:
     times = [side.kind for side in (left, right) if isinstance(side, Numbers)]
     if "date" in times or "datetime" in times:
@@ -103,6 +112,14 @@ def _comparable(left: Column, right: Column, ranked: bool) -> tuple[Any, Any]:
     if ranked and times:
         raise BadArgumentError("it ranks text against a number. Use as.numeric() on the text")
     a, b = as_labels(left), as_labels(right)
+    for own, other, spelt in ((left, right, b), (right, left, a)):
+        if (
+            isinstance(own, Labels)
+            and isinstance(other, Numbers)
+            and other.kind == "number"
+            and len(spelt.levels)
+        ):
+            _refuse_codes(own, spelt.levels[0])
     if b.style.declared and not a.style.declared:
         return _comparable(b, a, ranked)[::-1]
     levels, places = united(a.levels, b.levels)
@@ -138,6 +155,8 @@ def _member(left: Value, right: Value) -> Value:
     column = values.column(left)
     if isinstance(column, Labels):
         choices = strings(list(dict.fromkeys(values.words(right, "the right of %in%"))))
+        if len(choices) and not any(isinstance(item, str) for item in values.items(right, "")):
+            _refuse_codes(column, choices[0])
         return logical(column.lookup(positions(column.levels, choices), -1) >= 0)
     found = values.items(right, "the right of %in%")
     texts = strings([item for item in found if isinstance(item, str)])

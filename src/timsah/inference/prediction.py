@@ -21,6 +21,8 @@ from timsah.inference.coefficients import table_of
 from timsah.inference.intervals import Band
 from timsah.matrix.predictor import LinearPredictor
 from timsah.sources.columns import Numbers
+from timsah.sources.fingerprint import Fingerprint
+from timsah.sources.reading import LateEvidenceError
 from timsah.sources.source import Batch, Request, Source
 
 UNSEEN = ("error", "nan")
@@ -88,24 +90,40 @@ class Prediction:
     def _layout(self) -> Layout:
         return next(iter(self.predictors.values())).design.layout
 
-    def _started(self, source: Source) -> Iterator[tuple[pl.DataFrame, int]]:
+    def _counted(self, source: Source) -> Iterator[tuple[pl.DataFrame, int]]:
         if self.band is not None and self.band.weights is not None:
             source, request, learnt = _with_weights(self._layout, self.band.weights, source)
         else:
             (source, request), learnt = new_rows(self._layout, source), self._layout.schema.learnt
         source = having(source, self.carried, "The new data")
         request = replace(request, carried=dict.fromkeys(self.carried))
-        batches = source.map(functools.partial(self._table, learnt), request)
-        return itertools.chain([next(batches)], batches)
+        return source.map(functools.partial(self._table, learnt), request)
+
+    def _resuming(self, source: Source) -> Iterator[tuple[pl.DataFrame, int]]:
+        """A late cell may change how a file is read. It goes on, if what has gone out stands."""
+        given: list[Fingerprint] = []
+        try:
+            for table, count in self._counted(source):
+                given.append(self._fingerprint(table))
+                yield table, count
+        except LateEvidenceError:
+            again = self._counted(source.thorough())
+            if given != [self._fingerprint(t) for t, _ in itertools.islice(again, len(given))]:
+                raise
+            yield from again
+
+    def _fingerprint(self, table: pl.DataFrame) -> Fingerprint:
+        return Fingerprint.of(table[next(iter(self.predictors))].to_numpy())
 
     def batches(self, source: Source) -> Iterator[pl.DataFrame]:
         """A table for each batch."""
         require_choice("unseen", self.unseen, UNSEEN)
-        yield from warning_of_inestimable(source.attempt(self._started))
+        return warning_of_inestimable(self._resuming(source))
 
     def table(self, source: Source) -> pl.DataFrame:
         """All of them."""
-        return source.attempt(lambda rows: pl.concat([*self.batches(rows)]))
+        require_choice("unseen", self.unseen, UNSEEN)
+        return source.attempt(lambda s: pl.concat([*warning_of_inestimable(self._counted(s))]))
 
 
 def _errors(

@@ -157,6 +157,12 @@ class _OnDask(Source):
         return result
 
 
+def _undeclared(part: Any, labels: list[Any]) -> Any:
+    """Categories that a partition found for itself are sorted, and declare no order."""
+    found = [label for label in labels if part[label].cat.categories.is_monotonic_increasing]
+    return part.astype(dict.fromkeys(found, object))
+
+
 class DaskTable(_OnDask):
     """A Dask DataFrame, each of whose partitions is a pandas table."""
 
@@ -171,9 +177,10 @@ class DaskTable(_OnDask):
     def _projected(self, names: Collection[str]) -> Any:
         labels = [label for label in self.frame.columns if str(label) in names]
         frame = self.frame[labels or list(self.frame.columns[:1])]
-        # Categories that each partition found for itself declare no order.
         loose = [c for c in labels if frame[c].dtype == "category" and not frame[c].cat.known]
-        return frame.astype(dict.fromkeys(loose, object)) if loose else frame
+        meta = frame._meta.astype(dict.fromkeys(loose, object))
+        options = {"meta": meta, "enforce_metadata": False}
+        return frame.map_partitions(_undeclared, loose, **options) if loose else frame
 
     def _tasks(self, step: Step, task: _Sealed, request: Request) -> list[Any]:
         frame = self._projected(set(request.names))

@@ -161,8 +161,8 @@ def convert(name: str, cells: Cells, reading: Reading, typed: bool = True) -> Co
         assert isinstance(natural, Numbers)
         zoned = getattr(cells.dtype, "time_zone", None) is not None
         column = _as_kind(name, natural, kind, zoned, notation.zone)
-    if kind == "number" and notation.missing:
-        column = Numbers(parsing.without_marked(column.values, notation))
+        if kind == "number" and notation.missing:
+            column = Numbers(parsing.without_marked(column.values, notation))
     if name in reading.labelled and (np.abs(column.values) >= LEAST_INEXACT).any():
         column = replace(column, exact=_labels(name, cells, "code", notation, typed))
     return column

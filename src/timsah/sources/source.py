@@ -15,6 +15,7 @@ from timsah.sources.columns import Column, Kind, run_of
 from timsah.sources.convert import Cells, convert
 from timsah.sources.reading import LateEvidenceError, Reading
 from timsah.sources.text.notation import Notation
+from timsah.sources.text.parsing import unmarked
 from timsah.sources.threads import in_order
 
 Result = TypeVar("Result")
@@ -52,8 +53,11 @@ class Batch:
     def of(cls, size: int, cells: Callable[[str], Cells], request: Request) -> "Batch":
         """Convert the columns that a pass asks for."""
         columns = {name: convert(name, cells(name), request.reading) for name in request.kinds}
-        carried = ((pl.Series(name, cells(name)), t) for name, t in request.carried.items())
-        return cls(size, columns, tuple(c if t is None else c.cast(t) for c, t in carried))
+        carried = []
+        for name, dtype in request.carried.items():
+            series = unmarked(pl.Series(name, cells(name)), request.reading.notation(name))
+            carried.append(series if dtype is None else series.cast(dtype))
+        return cls(size, columns, tuple(carried))
 
     def part(self, start: int, stop: int) -> "Batch":
         """Some of its rows, uncopied."""
@@ -105,8 +109,8 @@ class Source(ABC):
 
     def survey_like(self, fitted: Reading) -> Reading:
         """How to read new rows as a fit's kinds. The fit's reading settles what they leave open."""
-        zones = {name: Notation(zone=n.zone) for name, n in fitted.notations.items() if n.zone}
-        return Reading(fitted.kinds, zones, fitted.labelled)
+        notations = {name: replace(each, daily=False) for name, each in fitted.notations.items()}
+        return Reading(fitted.kinds, notations, fitted.labelled)
 
     def spelling(self, wanted: Collection[str]) -> "Source":
         """The source with these names for its columns, where it can tell which they mean."""

@@ -17,7 +17,7 @@ from timsah.sources.convert import Cells, convert
 from timsah.sources.lazy import first_line
 from timsah.sources.memory import MemorySource
 from timsah.sources.reading import Reading
-from timsah.sources.text.dates import fixed_offset, zone_named
+from timsah.sources.text.dates import fixed_offset, polars_zone, zone_named
 
 
 def library_of(value: object) -> set[str]:
@@ -98,7 +98,7 @@ def _zone_of(values: Any) -> str | None:
 def _in_zone(moments: pl.Series, zone: str | None) -> pl.Series:
     """Times in UTC, shown in their zone where Polars knows it."""
     moments = moments.dt.replace_time_zone("UTC")
-    return moments.dt.convert_time_zone(zone) if zone and "/" in zone else moments
+    return moments.dt.convert_time_zone(polars_zone(zone) or "UTC")
 
 
 def _from_arrow(name: str, column: Any, ordered: bool = False) -> Cells:
@@ -224,6 +224,11 @@ def _is_series(values: object) -> bool:
     return hasattr(values, "iloc") and "pandas" in library_of(values)
 
 
+def is_column(name: str) -> bool:
+    """Whether it is not an index that had no name, as pandas and Dask store those."""
+    return not name.startswith(("__index_level_", "__null_dask_index__"))
+
+
 def has_factors(metadata: Collection[str | bytes]) -> bool:
     """Whether pandas or R wrote an Arrow table, whose dictionaries are then factors' levels."""
     return any(key in metadata for key in ("pandas", b"pandas", "r", b"r"))
@@ -236,7 +241,8 @@ def pandas_source(frame: Any) -> MemorySource:
 
 def arrow_source(table: Any) -> MemorySource:
     """A PyArrow table. Only the columns that are used are converted."""
-    return _ArrowTable(table, table.column_names, table.num_rows)
+    names = [name for name in table.column_names if is_column(name)]
+    return _ArrowTable(table, names, table.num_rows)
 
 
 def mapping_source(mapping: Mapping[Any, Any]) -> MemorySource:

@@ -5,6 +5,7 @@ import copy
 import functools
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -28,6 +29,7 @@ TITLE_LINES = 30
 NOTE_LINES = 50  # a bad line this near the end may be a note
 COMMON_GAPS = ("NA", "N/A", "#N/A", "NULL", "?", "-", "..")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_TOTAL = re.compile(rb'(?i)(?:grand |genel )?(?:totals?|toplam|gesamt|summe):?"? *')
 _UNDECODED = "\ufffd"
 
 
@@ -203,6 +205,26 @@ class Delimited(TextFile):
         above = sum(earlier.data.count(b"\n") for earlier in self._before(block))
         return self.shape.skipped + above + line + 1
 
+    def _rows_before(self, block: Block) -> int:
+        return sum(len(self._rows(earlier).spans[0]) for earlier in self._before(block))
+
+    def refuse_totals(self, last: Block) -> None:
+        """A last row that alone begins with Total would pass for an observation."""
+        at_end = self.span is None or self.span[1] >= self.stored.size
+        filler = b' \t\r\n"' + self.shape.separator.encode()
+        line = last.data[-HEAD_BYTES:].rstrip(filler).rpartition(b"\n")[2]
+        label, _, rest = line.lstrip(filler).partition(self.shape.separator.encode())
+        if not at_end or self.options.rows or not _TOTAL.fullmatch(label) or not rest:
+            return
+        if last.data.count(label) == 1:
+            row = len(self._rows(last).spans[0]) - 1
+            count = row + self._rows_before(last)
+            raise self.stored.problem(
+                f"the last row looks like a row of totals. Leave it out with rows={count}, or "
+                f"keep it with rows={count + 1}.",
+                self.line_of(last, row),
+            )
+
     def line_of(self, block: Block, row: int) -> int:
         """The line on which a row of a block stands."""
         return self._line(block, self._rows(block).line_of(row))
@@ -221,9 +243,11 @@ class Delimited(TextFile):
         """Offers `rows`, for a line near the end."""
         end = block.start + len(block.data) + NOTE_LINES * 200
         later = (b for b in self._all_blocks(1 << 23, 0, None) if b.start + len(b.data) > end)
-        if row < 0 or len(self._rows(block).spans[0]) - row > NOTE_LINES or next(later, None):
+        rows = self._rows(block)
+        is_late = row >= 0 and len(rows.spans[0]) - row <= NOTE_LINES
+        if not (is_late and rows.end_in_notes(row)) or next(later, None):
             return ""
-        count = row + sum(len(self._rows(earlier).spans[0]) for earlier in self._before(block))
+        count = row + self._rows_before(block)
         return f" If the notes under the table begin here, give rows={count}." if count else ""
 
     @functools.cached_property

@@ -77,6 +77,14 @@ def _in_folder(folder: Path) -> list[Path]:
     ]
     if not found:
         raise TimsahError(f"{folder}: the folder holds no data files. Name the files themselves.")
+    stems: dict[Path, Path] = {}
+    for path in sorted(found):
+        bare = path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path
+        if (twin := stems.setdefault(bare.with_suffix(""), path)) != path:
+            raise TimsahError(
+                f"{folder}: {twin.name!r} and {path.name!r} may be one table in two formats. "
+                f"Choose one with a pattern, as in {str(folder / ('*' + twin.suffix))!r}."
+            )
     return sorted(found, key=_natural_order)
 
 

@@ -94,7 +94,7 @@ class JsonLines(TextFile):
     def evidence(self, block: Block, names: Collection[str]) -> dict[str, Evidence]:
         """JSON has types of its own, so a column of strings is never taken for numbers."""
         table = self.table(block, names, (), Reading({}))
-        found = evidence_in(table, self.options.missing)
+        found = evidence_in(table, self.options.notation)
         for name in names:
             if self._holds_numbers[name] is False and found[name].kind in ("number", None):
                 found[name] = Evidence(+Counter(filled=table[name].count()))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from timsah.base.errors import TimsahError, require_choice, require_count
+from timsah.sources.text.notation import Notation
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "": " "}
 # The options that say where a table lies in its file.
@@ -31,7 +32,7 @@ class Options:
     headed: bool = False  # the line after `skip` is known to be the header
 
     def __post_init__(self) -> None:
-        choices = {"decimal": (".", ","), "dates": ("dmy", "mdy"), "quote": ('"', "none")}
+        choices = {"decimal": (".", ","), "dates": ("dmy", "mdy", "ymd"), "quote": ('"', "none")}
         for name, allowed in choices.items():
             if getattr(self, name) is not None:
                 require_choice(name, getattr(self, name), allowed)
@@ -52,6 +53,11 @@ class Options:
     def separator(self) -> str | None:
         """`sep` as a character."""
         return None if self.sep is None else _SEPARATOR_NAMES.get(str(self.sep), str(self.sep))
+
+    @property
+    def notation(self) -> Notation:
+        """As far as the options settle it."""
+        return Notation(order=self.dates, missing=self.missing)
 
     @property
     def told(self) -> dict[str, Any]:

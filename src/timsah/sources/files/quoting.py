@@ -25,10 +25,11 @@ def _patterns(separator: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
     """For a run of regular text, and for a cell that starts with a quote in any other way."""
     edge = _edge(separator)
     end = (b"" if separator == " " else b" *") + rb"(?=[%s\r\n]|\Z)" % edge
-    regular = rb'(?:[^"]++|(?<![^%s\n])"(?:[^"]++|"")*+"(?=[%s\r\n]|\Z))*+' % (edge, edge)
+    regular = rb'(?:[^"]++|(?<![^%s\n])"(?:[^"]++|"")*+(?<!\\)"(?=[%s\r\n]|\Z))*+' % (edge, edge)
     forms = (
-        rb'"(?P<doubled>(?:[^"]++|"")*+)"',
+        rb'"(?P<doubled>(?:[^"]++|"")*+)(?<!\\)"',
         rb'"(?P<escaped>(?:[^"\\\n]++|\\.)*+)"',
+        rb'"(?P<doubled_path>(?:[^"]++|"")*+)"',
         rb'(?P<phrase>"[^"%s\n]*+"[^"%s\r\n]++)' % (edge, edge),
         rb'"(?P<bare>(?:[^"\n]*+"[^"\n]*+")*?[^"\n]*+)"',
     )
@@ -59,7 +60,7 @@ def _repairs(data: bytes, separator: str) -> Iterator[tuple[int, int, bytes]]:
             yield (
                 start,
                 position,
-                b'"%s"' % (text if form == "doubled" else text.replace(b'"', b'""')),
+                b'"%s"' % (text if form.startswith("doubled") else text.replace(b'"', b'""')),
             )
 
 

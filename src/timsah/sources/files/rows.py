@@ -11,7 +11,7 @@ from timsah.base.arrays import Integers
 from timsah.base.errors import shorten
 from timsah.sources.files import quoting
 from timsah.sources.files.fields import Fields
-from timsah.sources.files.shape import Shape, is_figure, is_number_or_gap
+from timsah.sources.files.shape import Shape, is_figure
 
 _COMPRESSED = b"x(\x1f"  # Polars would try to unpack data that begins with one of these
 
@@ -100,28 +100,35 @@ class Rows:
             for first, last in zip(firsts[: len(starts)].tolist(), lasts.tolist(), strict=False)
         )
 
-    def _is_whole_row(self, start: int, end: int) -> bool:
-        cells = self.data[start:end].decode(errors="replace").split(self.shape.separator)
-        figures = [cells[k].strip() for k in self.shape.numeric if len(cells) == self.width]
-        return any(map(is_figure, figures)) and all(map(is_number_or_gap, figures))
+    def _is_whole_row(self, line: bytes) -> bool:
+        separator = self.shape.separator
+        cells = line.decode(errors="replace").split(None if separator == " " else separator)
+        numbered = any(is_figure(cells[k].strip()) for k in self.shape.numeric if k < len(cells))
+        return numbered and len(cells) >= self.width
 
     def _refuse_swallowed_rows(self) -> None:
         """Two ditto marks, or a quote and a later inch mark, look like a cell of many lines."""
-        data, ends = self.data, self.fields.breaks_in_cells()
-        for end in ends.tolist():
-            start = data.rfind(b"\n", 0, end) + 1
-            if data.count(self.shape.separator.encode(), start, end) != self.width - 1:
-                continue
-            if self._is_whole_row(start, end) and self._is_whole_row(
-                end + 1, data.index(b"\n", end + 1)
-            ):
+        if not len(breaks := self.fields.breaks_in_cells()):
+            return
+        starts, ends, _ = self.fields.records()
+        for k in np.unique(np.searchsorted(ends, breaks)).tolist():
+            lines = filter(bytes.strip, self.data[starts[k] : ends[k]].split(b"\n"))
+            if all(map(self._is_whole_row, lines)):
                 raise BadLineError(
                     "a quote opens here and closes on a later line, but each of those lines looks "
                     "like a whole row. Give quote='none' if quotes are only text in this file, or "
                     "quote='\"' if the cell does span lines.",
-                    data.count(b"\n", 0, start),
+                    self.data.count(b"\n", 0, starts[k]),
                     -1,
                 )
+
+    def end_in_notes(self, row: int) -> bool:
+        """Whether no row from this one on has more than half of its cells."""
+        start, separator = self.spans[0][row], self.shape.separator
+        return all(
+            len(cells) != self.width or 2 * sum(map(bool, cells)) <= self.width
+            for cells, _ in quoting.split(self.data[start:], separator)
+        )
 
     def _parsed(
         self, data: bytes, wanted: Mapping[int, pl.DataType], gaps: Sequence[str], comma: bool

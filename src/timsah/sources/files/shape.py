@@ -11,15 +11,18 @@ from dataclasses import dataclass, replace
 from timsah.base.errors import TimsahError
 from timsah.sources.files import quoting
 from timsah.sources.files.options import Options
+from timsah.sources.text import numbers
 
 HEAD_LINES = 200
 SEPARATORS = ("\t", ";", "|", ",", " ")
-_NO_SEPARATOR = "\x1f"
+NO_SEPARATOR = "\x1f"
 _COMMENT = r'"?#(?![,;\t|"])'
+# Looser than the conversion itself, and quick on a single cell.
+_SIGN = rf"(?:[A-Z]{{0,3}}[$£¥¢\u20a0-\u20c0]|%|{numbers.CURRENCY_NAMES})"
 _NUMBER = re.compile(
-    r"[+\-\u2212]?(?:[0-9][0-9.,\s']*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
-    r"|NA|NaN|nan|#?N/A|n/a|\.\.|[?.:-]|"
+    rf"[(+\-\u2212]?(?:{_SIGN} *)?(?:[0-9][0-9.,\s']*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)? *{_SIGN}?\)?"
 )
+_FIGURE_CELL = re.compile(r"(?:^|[,;|\t])\s*[-0-9.]+\s*[,;|\t\n]|^\s*[-0-9.]+ ")
 _YEARS = range(1800, 2200)
 
 
@@ -59,12 +62,12 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
 
 def is_number_or_gap(cell: str) -> bool:
     """Whether a cell could stand in a column of numbers."""
-    return bool(_NUMBER.fullmatch(cell))
+    return is_figure(cell) or cell.lower() in numbers.GAPS or cell == "None"
 
 
 def is_figure(cell: str) -> bool:
     """Whether a cell is a number."""
-    return any(map(str.isdigit, cell)) and is_number_or_gap(cell)
+    return bool(_NUMBER.fullmatch(cell))
 
 
 def _usual_width(rows: Sequence[Record]) -> tuple[int, int]:
@@ -74,7 +77,7 @@ def _usual_width(rows: Sequence[Record]) -> tuple[int, int]:
 
 
 def _all_numbers(row: Record) -> bool:
-    return all(_NUMBER.fullmatch(cell) for cell in row.cells)
+    return all(map(is_number_or_gap, row.cells))
 
 
 @dataclass(frozen=True)
@@ -173,20 +176,32 @@ def _numeric_fields(rows: Sequence[Record]) -> tuple[int, ...]:
     )
 
 
-def _is_like(first: Record, below: Sequence[Record]) -> bool:
-    """Whether a row has numbers wherever those below do, and not years that name columns."""
-    fields = _numeric_fields(below) if below and len(first.cells) == len(below[0].cells) else ()
-    if not any(is_figure(first.cells[k]) for k in fields):
-        return False
-    if not all(is_number_or_gap(first.cells[k]) for k in fields):
-        return False
+def _are_years(first: Record, below: Sequence[Record]) -> bool:
+    """Whether years stand above every column of numbers, and are its names."""
 
     def is_year(cell: str) -> bool:
         return cell.isdecimal() and int(cell[:5]) in _YEARS
 
-    return not all(
+    fields = _numeric_fields(below)
+    return bool(fields) and all(
         is_year(first.cells[k]) and not all(is_year(row.cells[k]) for row in below) for k in fields
     )
+
+
+def _is_like(first: Record, below: Sequence[Record]) -> bool:
+    """Whether a row has numbers wherever those below do."""
+    if not below or len(first.cells) != len(below[0].cells):
+        return False
+    cells = [first.cells[k] for k in _numeric_fields(below)]
+    numeric = any(map(is_figure, cells)) and all(map(is_number_or_gap, cells))
+    return numeric and not _are_years(first, below)
+
+
+def _table_lines(lines: list[str], rows: int) -> list[str]:
+    """Without what follows the table, which may be longer than it."""
+    filled = [k for k, line in enumerate(lines) if line.strip()]
+    first = next((n for n, k in enumerate(filled) if n and _FIGURE_CELL.search(lines[k])), 1)
+    return lines[: filled[first + rows]] if first + rows < len(filled) else lines
 
 
 def header_line(lines: Sequence[str], wanted: Collection[str], among: Iterable[int]) -> int | None:
@@ -212,12 +227,9 @@ def _named(given: Sequence[str], first: Record, below: Sequence[Record], sep: st
         <= width
     ):
         raise TimsahError(f"names has {len(given)} names, but the rows have {width} cells.")
-    numeric = [
-        k for k in range(width) if below and all(_NUMBER.fullmatch(r.cells[k]) for r in below[:5])
-    ]
-    header = first.cells == list(given) or not all(
-        _NUMBER.fullmatch(first.cells[k]) for k in numeric
-    )
+    cells = [first.cells[k] for k in _numeric_fields(below)]
+    worded = not any(map(is_figure, cells)) and not all(map(is_number_or_gap, cells))
+    header = first.cells == list(given) or worded or _are_years(first, below)
     names = (*map(str, given), *[""] * (width - len(given)))
     return Shape(sep, names, first.end if header else first.first)
 
@@ -239,7 +251,8 @@ def find_shape(lines: Sequence[str], options: Options) -> Shape:
         elif k >= skip if skip is not None else line.strip() and not re.match(_COMMENT, line):
             break
         lines[k] = "\n"
-    sep = separator or _separator(lines) or _NO_SEPARATOR
+    lines = _table_lines(lines, options.rows) if options.rows else lines
+    sep = separator or _separator(lines) or NO_SEPARATOR
     rows = [row for row in records(lines, sep) if row.filled]
     if not rows:
         raise TimsahError("the file is empty. Check that it is the one you meant.")
@@ -247,7 +260,7 @@ def find_shape(lines: Sequence[str], options: Options) -> Shape:
     if len(rows) <= 3:  # too few for a majority, so a ragged row must not set the width
         width = next((len(r.cells) for r in rows if r.filled > 1 and len(r.cells) > width), width)
     if not separator and _is_one_column(rows, lines, sep):
-        return find_shape(lines, replace(options, sep=_NO_SEPARATOR))
+        return find_shape(lines, replace(options, sep=NO_SEPARATOR))
     position = 0 if skip is not None else _first_row(rows, width)
     first = rows[position]
     below = [row for row in rows[position + 1 :] if len(row.cells) == width]
@@ -266,7 +279,7 @@ def find_shape(lines: Sequence[str], options: Options) -> Shape:
         elif len(found) < width and not any(any(row.cells[len(found) :]) for row in below):
             found += ("",) * (width - len(found))
         shape = Shape(sep, found, first.end)
-    marked = any(row.cells[0].startswith("#") for row in below)
+    marked = any(c.startswith("#") and not is_number_or_gap(c) for c in (r.cells[0] for r in below))
     numeric = _numeric_fields(below) if len(shape.names) == width else ()
     return replace(shape, numeric=numeric, has_comments=not marked)
 

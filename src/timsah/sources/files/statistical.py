@@ -10,12 +10,15 @@ import polars as pl
 from timsah.sources.columns import strings
 from timsah.sources.files.typed import TypedFile
 from timsah.sources.memory import MemorySource
+from timsah.sources.text.notation import Notation
+from timsah.sources.text.parsing import unmarked
 
 
-def _labelled(cells: pl.Series, labels: Mapping[Any, str]) -> pl.Series:
+def _labelled(cells: pl.Series, labels: Mapping[Any, str], gaps: Notation) -> pl.Series:
     """A factor in the order of its codes, if every value has a label. Empty text is missing."""
     if cells.dtype == pl.String:
         cells = cells.replace("", None)
+    cells = unmarked(cells, gaps)  # by its code, before that becomes a label
     values = cells.drop_nulls().unique().to_list()
     if not labels or not all(value in labels for value in values):
         return cells
@@ -43,8 +46,10 @@ class Stata(TypedFile):
             table, about = getattr(pyreadstat, self.function)(source, output_format="polars")
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError) as error:
             raise self.damaged(error) from None
-        labels = about.variable_value_labels
-        return MemorySource.of(pl.DataFrame([_labelled(c, labels.get(c.name, {})) for c in table]))
+        labels, gaps = about.variable_value_labels, Notation(missing=self.options.missing)
+        return MemorySource.of(
+            pl.DataFrame([_labelled(c, labels.get(c.name, {}), gaps) for c in table])
+        )
 
     def tables(self, names: Collection[str]) -> Iterator[tuple[MemorySource, float]]:
         """The one table."""

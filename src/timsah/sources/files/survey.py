@@ -15,6 +15,7 @@ from timsah.base.errors import TimsahError, shorten
 from timsah.sources.columns import Kind
 from timsah.sources.files import json_records, workbook
 from timsah.sources.files.file import File
+from timsah.sources.files.shape import NO_SEPARATOR
 from timsah.sources.reading import Reading
 from timsah.sources.source import settled
 from timsah.sources.text import dates, numbers
@@ -34,6 +35,12 @@ def _agreed(each: Iterable[Evidence], choices: tuple[str, ...]) -> str | None:
     return proved.pop() if len(proved) == 1 else None
 
 
+def _may_start_with_years(seen: Evidence) -> bool:
+    """In 24-01-01 to 24-01-28 the last number varies as days do, and the first as years do."""
+    could_be_days = seen.short_years and max(seen.short_years) <= 31
+    return bool(could_be_days and 0 < 2 * len(seen.short_starts) < len(seen.short_years))
+
+
 def _doubt(seen: Evidence, notation: Notation) -> str | None:
     """What a notation leaves unsettled in these cells, and what the user can do."""
     cell = None if notation.grouped else seen.doubtful.get(numbers.other(notation.decimal))
@@ -44,6 +51,11 @@ def _doubt(seen: Evidence, notation: Notation) -> str | None:
             "(on the command line, --decimal)."
         )
     if seen.kind in ("date", "datetime") and notation.order is None:
+        if _may_start_with_years(seen):
+            return (
+                "is the year first or last? Say which with dates='ymd', 'dmy' or 'mdy' "
+                "(on the command line, --dates)."
+            )
         mixed = all(seen.counts[order] for order in dates.ORDERS)
         if mixed or ORDER in seen.doubtful:
             cause = (
@@ -86,7 +98,8 @@ class Survey:
         own, shared = self.seen[file].get(name, Evidence()), self.by_dialect[file.dialect]
         column = _agreed([shared.get(name, own)], numbers.MARKS)
         fitted = None
-        if self.fitted and self.fitted.separator == file.dialect != workbook.DIALECT:
+        alike = self.fitted and file.dialect in (self.fitted.separator, NO_SEPARATOR)
+        if self.fitted and alike and file.dialect != workbook.DIALECT:
             earlier = self.fitted.notation(name)
             fitted = earlier.decimal if earlier.grouped else None
         by_commas = file.dialect in _UNQUOTED_COMMAS_SEPARATE
@@ -117,16 +130,19 @@ class Survey:
             proved = any(total.counts[order] for order in dates.ORDERS)
             century = dates.century_of(total.short_years) if total.short_years else None
             odd = own.counts["plain"] < own.counts["filled"] or own.share("padded") > MOST
+            sign = earlier.sign if self.fitted else total.sign
+            order = next(filter(None, orders), None if proved else earlier.order)
+            if _may_start_with_years(total):
+                order = earlier.order
             found[name] = Notation(
                 *self._mark(file, name, common),
-                sign=total.sign,
-                order=options.dates
-                or next(filter(None, orders), None if proved else earlier.order),
+                sign=sign,
+                order=options.dates or order,
                 first_year=options.first_year or earlier.first_year or century,
                 zone=earlier.zone or total.zone,
                 daily=self.fitted is None and total.kind == "date" and file.dialect is not None,
                 missing=options.missing,
-                plain="no" if odd else "but for gaps" if own.counts["gap"] else "yes",
+                plain="no" if odd or sign else "but for gaps" if own.counts["gap"] else "yes",
             )
         return found
 
@@ -237,10 +253,11 @@ class Survey:
             if counts["identifier"] or counts[numbers.other(notation.decimal)] or not one_sign:
                 return pl.String()
             return pl.Int64() if seen.share("whole") == 1 else pl.Float64()
-        if any(counts[order] and order != notation.order for order in dates.ORDERS):
+        if notation.order != "ymd" and any(
+            counts[order] and order != notation.order for order in dates.ORDERS
+        ):
             return pl.String()
-        hours = (dates.fixed_offset(notation.zone or "UTC") or 0) / 3600
-        zone = f"Etc/GMT{-hours:+.0f}" if hours and hours % 1 == 0 and abs(hours) <= 12 else None
+        zone = dates.polars_zone(notation.zone)
         return {"logical": pl.Boolean(), "date": pl.Date()}.get(kind, pl.Datetime("us", zone))
 
     def carried(self, used: Reading) -> tuple[Reading, pl.Schema]:

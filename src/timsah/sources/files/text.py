@@ -64,6 +64,9 @@ class TextFile(File):
         """A sentence to end an error with, if this row may begin the notes under the table."""
         return ""
 
+    def refuse_totals(self, last: Block) -> None:
+        """Refuse a table that ends in a row of totals, in a format where people write those."""
+
     def too_long(self) -> TimsahError:
         """The error for a line past the limit."""
         megabytes = limits.LINE_BYTES >> 20
@@ -86,7 +89,7 @@ class TextFile(File):
 
     def evidence(self, block: Block, names: Collection[str]) -> dict[str, Evidence]:
         """What a block shows about some columns."""
-        return evidence_in(self.table(block, names, (), Reading({})), self.options.missing)
+        return evidence_in(self.table(block, names, (), Reading({})), self.options.notation)
 
     def glimpses(self) -> Iterator[Glimpse]:
         """A block at a time."""
@@ -100,13 +103,19 @@ class TextFile(File):
             plain = cells.cast(dtype, strict=False)
             if plain.null_count() == cells.null_count() and not math.isnan(plain.sum()):
                 return plain
-        if dtype == pl.String or dtype.is_integer():
+        if dtype == pl.String or (dtype.is_integer() and not notation.missing):
             cells, marks = cells.str.strip_chars(), notation.missing
             gaps = cells.is_in(["", *(("NA",) if marks is None else marks)])
             return numbers.blanked(cells, gaps).cast(dtype, strict=False)
         kind = _KINDS.get(dtype.base_type(), "number")
         values = parsing.strictly(cells.name, cells, kind, notation).values
         found = pl.Series(cells.name, values * (1e6 if kind == "datetime" else 1), nan_to_null=True)
+        if dtype.is_integer():  # from the text, since a long one is not exact as a float
+            return (
+                cells.str.strip_chars()
+                .cast(dtype, strict=False)
+                .zip_with(found.is_not_null(), found.cast(dtype, strict=False))
+            )
         return (found if kind == "number" else found.round().cast(pl.Int64)).cast(dtype)
 
     def _batch(self, block: Block, request: Request) -> Batch:
@@ -132,3 +141,5 @@ class TextFile(File):
         size = max(min(SURVEY_BYTES, BLOCK_BYTES), BLOCK_BYTES // (1 + request.derived // 8))
         for block in self.blocks(size, size):
             yield functools.partial(self._batch, block, request), block.share
+        if request.kinds:
+            self.refuse_totals(block)

@@ -16,7 +16,7 @@ from timsah.sources.files.file import File, Glimpse
 from timsah.sources.lazy import LazySource, first_line
 from timsah.sources.memory import MemorySource
 from timsah.sources.source import Part, Request
-from timsah.sources.tables import arrow_source, has_factors
+from timsah.sources.tables import arrow_source, has_factors, is_column
 from timsah.sources.text.evidence import Evidence
 
 
@@ -42,7 +42,7 @@ class TypedFile(File):
     @functools.cached_property
     def names(self) -> Sequence[str]:
         """The columns, without the index that pandas stores."""
-        return [name for name in self.outline.names if not name.startswith("__index_level_")]
+        return [name for name in self.outline.names if is_column(name)]
 
     def _evidence(self, names: Collection[str]) -> dict[str, Evidence]:
         table = self.outline
@@ -194,7 +194,7 @@ class Arrow(TypedFile):
     def tables(self, names: Collection[str]) -> Iterator[tuple[MemorySource, float]]:
         """A record batch at a time."""
         with self.reader() as reader:
-            fields = [k for k, name in enumerate(reader.schema.names) if name in names]
+            fields = [k for k, name in enumerate(reader.schema.names) if name in set(names)]
         with self.reader(fields or [0]) as reader:
             for batch, share in self.batches(reader):
                 batch.validate(full=True)  # a damaged offset would otherwise be followed

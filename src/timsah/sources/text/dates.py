@@ -18,6 +18,13 @@ _YEAR = "[0-9]{4}|[0-9]{2}"
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 _ZONES |= {"msk": 3, "trt": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11}
 _ZONES |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_PART_HOURS = {
+    4.5: "Asia/Kabul",
+    5.5: "Asia/Kolkata",
+    5.75: "Asia/Kathmandu",
+    6.5: "Asia/Yangon",
+    9.5: "Australia/Darwin",
+}
 _TIME = (
     r"(?:(?:T|,? +(?:at )?)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-6][0-9](?:\.[0-9]+)?))?\s*(?:(?<half>[ap])\.?m\.?)?"
@@ -29,12 +36,14 @@ _FORMS = (
     rf"(?<day>[0-9]{{1,2}})(?:st|nd|rd|th)?[-./ ]*(?<month>{_MONTH})[-.,/ ]*(?<year>{_YEAR})",
     rf"(?<month>{_MONTH})\.? +(?<day>[0-9]{{1,2}})(?:st|nd|rd|th)?,? (?<year>{_YEAR})",
 )
+_BETWEEN = r"(?:[-/]|\. ?)"
 _UNORDERED = {
-    "dmy": rf"(?<day>[0-9]{{1,2}})[-/.](?<month>[0-9]{{1,2}})[-/.](?<year>{_YEAR})",
-    "mdy": rf"(?<month>[0-9]{{1,2}})[-/.](?<day>[0-9]{{1,2}})[-/.](?<year>{_YEAR})",
+    "dmy": rf"(?<day>[0-9]{{1,2}}){_BETWEEN}(?<month>[0-9]{{1,2}}){_BETWEEN}(?<year>{_YEAR})",
+    "mdy": rf"(?<month>[0-9]{{1,2}}){_BETWEEN}(?<day>[0-9]{{1,2}}){_BETWEEN}(?<year>{_YEAR})",
+    "ymd": rf"(?<year>[0-9]{{2}}){_BETWEEN}(?<month>[0-9]{{1,2}}){_BETWEEN}(?<day>[0-9]{{1,2}})",
 }
-NEEDS_ORDER = r"^\D*[0-9]{1,2}[-/.][0-9]"
-ORDERS = tuple(_UNORDERED)
+NEEDS_ORDER = r"^\D*[0-9]{1,2}[-/.] ?[0-9]"
+ORDERS = ("dmy", "mdy")  # that cells can prove; the year first has to be told
 # Most large files use one of these, which Polars reads many times faster than a pattern.
 _COMMON = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ")
 
@@ -125,6 +134,14 @@ def fixed_offset(zone: str) -> float | None:
         return None
     sign, hours, minutes = found.groups("0")
     return (int(hours) * 3600 + int(minutes) * 60) * (-1 if sign == "-" else 1)
+
+
+def polars_zone(zone: str | None) -> str | None:
+    """A name that Polars takes for a zone, since it takes no offsets; None for UTC or for none."""
+    if zone is None or (offset := fixed_offset(zone)) is None:
+        return zone
+    hours = offset / 3600
+    return f"Etc/GMT{-hours:+.0f}" if hours % 1 == 0 < abs(hours) <= 12 else _PART_HOURS.get(hours)
 
 
 def offsets_in(zone: str, seconds: Floats, *, on_the_wall: bool = False) -> Floats:

@@ -10,6 +10,7 @@ import polars as pl
 from timsah.base.arrays import Integers, Mask
 from timsah.sources.columns import Kind, encode
 from timsah.sources.text import dates, numbers
+from timsah.sources.text.notation import PLAIN, Notation
 
 MOST = 0.8  # a column is of a kind when more than this share of its filled cells are
 FEW_LABELS = 20  # amounts such as 10% and 20% are labels while they are this few, and repeat
@@ -35,6 +36,7 @@ class Evidence:
     amounts: frozenset[str] = frozenset()  # distinct cells with a sign, until they are many
     short_years: frozenset[int] = frozenset()
     zone: str | None = None
+    short_starts: frozenset[int] = frozenset()  # the first numbers of dates such as 24-01-31
 
     def __add__(self, later: "Evidence") -> "Evidence":
         return Evidence(
@@ -44,6 +46,7 @@ class Evidence:
             self.amounts if len(self.amounts) > FEW_LABELS else self.amounts | later.amounts,
             self.short_years | later.short_years,
             later.zone or self.zone,
+            self.short_starts | later.short_starts,
         )
 
     @classmethod
@@ -113,9 +116,9 @@ def _about_numbers(cells: pl.Series) -> dict[str, Mask]:
     }
 
 
-def _about_dates(cells: pl.Series) -> dict[str, np.ndarray]:
-    day_first = month_first = dates.read(cells, "dmy")
-    if cells.str.contains(dates.NEEDS_ORDER).any():
+def _about_dates(cells: pl.Series, order: str | None) -> dict[str, np.ndarray]:
+    day_first = month_first = dates.read(cells, "ymd" if order == "ymd" else "dmy")
+    if order != "ymd" and cells.str.contains(dates.NEEDS_ORDER).any():
         month_first = dates.read(cells, "mdy")
     fits = np.isfinite(day_first.clock), np.isfinite(month_first.clock)
     return {
@@ -125,6 +128,9 @@ def _about_dates(cells: pl.Series) -> dict[str, np.ndarray]:
         "mdy": fits[1] & ~fits[0],
         f"doubtful {ORDER}": fits[0] & fits[1] & (day_first.clock != month_first.clock),
         "short year": np.fmax(day_first.short_year, month_first.short_year),
+        "start": cells.str.extract(r"^([0-9]{2})[-/.][0-9]{2}[-/.][0-9]{2}\b")
+        .cast(float)
+        .to_numpy(),
         "offset": np.fmax(day_first.offset, month_first.offset),
     }
 
@@ -143,9 +149,9 @@ class _Facts(dict[str, np.ndarray]):
             self[key][where] = values
 
 
-def _about_others(cells: pl.Series, missing: tuple[str, ...] | None) -> _Facts:
+def _about_others(cells: pl.Series, told: Notation) -> _Facts:
     stripped, found = cells.str.strip_chars(), _Facts(len(cells))
-    gap = _mask(numbers.is_gap(stripped, missing))
+    gap = _mask(numbers.is_gap(stripped, told.missing))
     found.update(
         gap=gap,
         filled=~gap,
@@ -154,24 +160,24 @@ def _about_others(cells: pl.Series, missing: tuple[str, ...] | None) -> _Facts:
         letter=_mask(stripped.str.contains(r"^[\pL--[TF]]$")) & ~gap,
         F=_mask(stripped == "F"),
     )
-    figures = np.flatnonzero(_mask(stripped.str.contains("[0-9]|^[+-]?(?i:inf)")) & ~gap)
+    figures = np.flatnonzero(_mask(stripped.str.contains(r"[0-9\p{Sc}]|^[+-]?(?i:inf)")) & ~gap)
     if len(figures):
         found.add(figures, _about_numbers(stripped.gather(figures)))
         figures = figures[~found["number"][figures]]
     if len(figures):
-        found.add(figures, _about_dates(stripped.gather(figures)))
+        found.add(figures, _about_dates(stripped.gather(figures), told.order))
     return found
 
 
-def _facts(cells: pl.Series, missing: tuple[str, ...] | None) -> _Facts:
+def _facts(cells: pl.Series, told: Notation) -> _Facts:
     found, values = _Facts(len(cells)), cells.cast(pl.Float64, strict=False)
     plain = ~np.isnan(values.to_numpy())
-    if missing:
-        plain &= ~_mask(cells.is_in(missing))
+    if told.missing:
+        plain &= ~_mask(cells.is_in(told.missing))
     found.add(where := np.flatnonzero(plain), _about_plain_numbers(cells.gather(where)))
     if len(where := np.flatnonzero(~plain & _mask(cells.is_not_null()))):
         labels = encode(cells.gather(where))  # text repeats, and each spelling is judged once
-        about = _about_others(labels.levels, missing)
+        about = _about_others(labels.levels, told)
         found.add(where, {key: values[labels.codes] for key, values in about.items()})
     return found
 
@@ -189,18 +195,24 @@ def _of_column(cells: pl.Series, facts: Mapping[str, np.ndarray], counts: Counte
         signs = Counter(numbers.apart_from_signs(amounts)[1].to_list())
         found = replace(found, signs=signs, amounts=frozenset(amounts.unique()[: FEW_LABELS + 1]))
     if counts["date"]:
-        years, offsets = (facts[key][np.isfinite(facts[key])] for key in ("short year", "offset"))
-        zone = dates.zone_named(offsets[-1]) if len(offsets) else None
-        found = replace(found, short_years=frozenset(map(int, np.unique(years))), zone=zone)
+        years, starts, offsets = (
+            facts[key][np.isfinite(facts[key])] for key in ("short year", "start", "offset")
+        )
+        found = replace(
+            found,
+            short_years=frozenset(map(int, np.unique(years))),
+            short_starts=frozenset(map(int, np.unique(starts))),
+            zone=dates.zone_named(offsets[-1]) if len(offsets) else None,
+        )
     return found
 
 
-def evidence_in(table: pl.DataFrame, missing: tuple[str, ...] | None = None) -> dict[str, Evidence]:
+def evidence_in(table: pl.DataFrame, told: Notation = PLAIN) -> dict[str, Evidence]:
     """What each column of text shows. They are judged end to end, since a table may be wide."""
     columns = table.get_columns()
     if not columns:
         return {}
-    facts = _facts(pl.concat(columns, rechunk=True), missing)
+    facts = _facts(pl.concat(columns, rechunk=True), told)
     grids = {key: values.reshape(table.width, table.height) for key, values in facts.items()}
     totals = {key: grid.sum(axis=1).tolist() for key, grid in grids.items() if grid.dtype == bool}
     return {

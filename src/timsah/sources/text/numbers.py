@@ -5,12 +5,13 @@ import polars as pl
 from timsah.sources.text.notation import Notation
 
 MARKS = (".", ",")
-_GAPS = (
+GAPS = (
     *("", "n/a", "na", "#n/a", "nan", "null", ".", "..", ":", "?", "-", "\u2013", "\u2014"),
     *("#div/0!", "#value!", "#num!", "#null!"),
 )
 _SPACES = " \u00a0\u202f\u2009'\u2019"
-_SIGN = r"(?:[A-Z]{0,3}\p{Sc}|%)"
+CURRENCY_NAMES = r"TL|zł|Kč|kr\.?|Rs\.?|AUD|BRL|CAD|CHF|CNY|DKK|EUR|GBP|INR|JPY|NOK|PLN|SEK|TRY|USD"
+_SIGN = rf"(?:[A-Z]{{0,3}}\p{{Sc}}|%|{CURRENCY_NAMES})"
 WITH_UNIT = rf"^[+-]?{_SIGN}?\s*[+-]?[0-9][0-9., ]*(?:[^0-9\s:./_-][^0-9]{{0,11}}[23]?)?$"  # 64 kg
 # A cell such as 4,870 is a number under either mark, and a different one.
 DOUBTFUL = {mark: rf"^[(+\-\u2212]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}[)-]?$" for mark in MARKS}
@@ -43,8 +44,8 @@ def is_gap(cells: pl.Series, missing: tuple[str, ...] | None = None) -> pl.Serie
 
     `None` is Python's word for a gap, but `none` is a person's for 0.
     """
-    named = cells.is_in(["None", *(missing or ())]) | cells.str.contains(r"^\p{Sc} *-$")
-    return (named | cells.str.to_lowercase().is_in(_GAPS)).fill_null(True)
+    named = cells.is_in(["None", *(missing or ())])
+    return (named | cells.str.to_lowercase().is_in(GAPS)).fill_null(True)
 
 
 def apart_from_signs(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
@@ -54,7 +55,9 @@ def apart_from_signs(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
         return cells, signs
     before = cells.str.replace(rf"^([(+\-\u2212]?){_SIGN}\s*", "${1}")
     after = cells.str.replace(rf"\s*{_SIGN}(\)?)$", "${1}")
-    return before.zip_with((before != cells).fill_null(True), after), signs
+    bare = before.zip_with((before != cells).fill_null(True), after)
+    # Accountants write $ - for 0.
+    return bare.replace("-", "0").zip_with(signs.is_not_null(), bare), signs
 
 
 def plainly(cells: pl.Series, notation: Notation) -> pl.Series:

@@ -57,12 +57,17 @@ def leniently(cells: pl.Series, kind: Kind, notation: Notation = PLAIN) -> Numbe
     return Numbers(values.fill_null(np.nan).to_numpy(), kind)
 
 
-def _stray(name: str, cells: pl.Series, row: int, kind: Kind) -> StrayCellError:
+def _stray(name: str, cells: pl.Series, row: int, kind: Kind, notation: Notation) -> StrayCellError:
     cell = cells[row : row + 1].str.strip_chars()
     remedy = "Correct or empty the cell, name it in missing=, or write "
     remedy += f"factor({shorten(quote(name))}) if the values are labels."
     if rewritten := kind == "number" and bool(numbers.is_number(cell)[0]):
-        remedy = "It has another sign or decimal mark. Correct it, or give the mark with decimal=."
+        remedy = "It has another decimal mark. Correct it, or give the mark with decimal=."
+        if (sign := numbers.apart_from_signs(cell)[1][0] or "") != notation.sign and (
+            sign or notation.sign == "%"
+        ):
+            usual = repr(notation.sign) if notation.sign else "no sign"
+            remedy = f"The others, or the fit's, have {usual}. Write them all in the same unit."
     elif kind != "number" and any(np.isfinite(dates.read(cell, o).clock[0]) for o in dates.ORDERS):
         remedy = 'Write it as in "2024-01-31", or say how it is written with dates= or first_year=.'
     cause = f"column {shorten(name)!r} holds {NOUNS[kind]}, but this cell is {shorten(cell[0])!r}."
@@ -79,14 +84,28 @@ def strictly(name: str, cells: pl.Series, kind: Kind, notation: Notation) -> Num
     if len(unread := np.flatnonzero(np.isnan(column.values))) > cells.null_count():
         rest = cells.gather(unread).str.strip_chars()
         if len(strays := unread[~numbers.is_gap(rest).to_numpy()]):
-            raise _stray(name, cells, int(strays[0]), kind)
-    return column
+            raise _stray(name, cells, int(strays[0]), kind, notation)
+    return Numbers(without_marked(column.values, notation)) if kind == "number" else column
 
 
 def without_marked(values: Floats, notation: Notation) -> Floats:
     """With NaN for the numbers, such as -999, that the user named as marks for a gap."""
-    marks = numbers.values(pl.Series(notation.missing, dtype=pl.String), PLAIN).drop_nulls()
-    return np.where(np.isin(values, marks.to_numpy()), np.nan, values) if len(marks) else values
+    if not notation.missing:
+        return values
+    given = pl.Series(notation.missing, dtype=pl.String)
+    marks = numbers.values(given, PLAIN).append(numbers.values(given, notation)).drop_nulls()
+    return np.where(np.isin(values, marks.to_numpy()), np.nan, values)
+
+
+def unmarked(cells: pl.Series, notation: Notation) -> pl.Series:
+    """A typed column, with null for the user's marks for a gap."""
+    if not notation.missing or cells.dtype.is_nested():
+        return cells
+    if cells.dtype.is_numeric():
+        marked = pl.Series(np.isnan(without_marked(cells.cast(float).to_numpy(), notation)))
+    else:
+        marked = cells.cast(pl.String, strict=False).is_in(notation.missing).fill_null(False)
+    return cells.zip_with(~marked, cells.clear(1))
 
 
 def canonical_numbers(labels: Labels) -> Labels:
@@ -111,7 +130,9 @@ def as_typed(name: str, labels: Labels, kind: Kind, notation: Notation) -> Label
         unread = plain.is_null() & names.str.contains("|".join(numbers.DOUBTFUL.values()))
         if unread.any():
             row = int(np.isin(labels.codes, unread.arg_true()).argmax())
-            raise _stray(name, labels.levels.gather(labels.codes[: row + 1]), row, "number")
+            raise _stray(
+                name, labels.levels.gather(labels.codes[: row + 1]), row, "number", notation
+            )
         names = plain.zip_with(plain.is_not_null(), names)
     names = numbers.blanked(names, gaps)
     return labels if names.equals(labels.levels) else labels.renamed(names, Style())
