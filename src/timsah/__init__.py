@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from timsah.api.fit import Fit, lm
     from timsah.api.groups import GroupFits, lm_by
     from timsah.api.loading import load
+    from timsah.api.quantile import QuantileFit, QuantileFits, rq
     from timsah.api.reading import Table, read
+    from timsah.api.robust import RobustFit, rlm
     from timsah.present.text.comparison import Comparison
     from timsah.present.text.printout import Printout
 
@@ -26,6 +28,9 @@ __all__ = [
     "Fit",
     "GroupFits",
     "Printout",
+    "QuantileFit",
+    "QuantileFits",
+    "RobustFit",
     "Table",
     "TimsahError",
     "TimsahWarning",
@@ -39,6 +44,8 @@ __all__ = [
     "load",
     "plot_descents",
     "read",
+    "rlm",
+    "rq",
     "step",
 ]
 
@@ -47,6 +54,11 @@ _HOMES = {
     "lm": "api.fit",
     "lm_by": "api.groups",
     "GroupFits": "api.groups",
+    "rlm": "api.robust",
+    "RobustFit": "api.robust",
+    "rq": "api.quantile",
+    "QuantileFit": "api.quantile",
+    "QuantileFits": "api.quantile",
     "load": "api.loading",
     "read": "api.reading",
     "Table": "api.reading",

@@ -43,11 +43,12 @@ def _is_range(value: Any) -> bool:
 _KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "formula scope lower subset cluster vcov kind band direction criterion method unseen lang "
-        "prefix columns equations combinations sep decimal encoding dates quote",
+        "prefix columns equations combinations sep decimal encoding dates quote psi se label",
         _is(str),
         "text",
     ),
-    ("level tol rate", _is_number, "a number"),
+    ("level tol rate k", _is_number, "a number"),
+    ("tau", lambda v: _is_number(v) or _is_list(v), "a number or a list of numbers"),
     (
         "steps seed batch_size digits frames groups target skip rows first_year",
         lambda value: _is_number(value) and isinstance(value, numbers.Integral),

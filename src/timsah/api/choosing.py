@@ -1,10 +1,11 @@
 """Functions that compare fits, or choose among them."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from timsah.api.calls import public
 from timsah.api.fit import Fit, with_errors
+from timsah.api.quantile import QuantileFits
 from timsah.api.result import Estimated
 from timsah.base.errors import TimsahError, require_count
 from timsah.inference.anova import nested
@@ -15,7 +16,7 @@ from timsah.present.text.comparison import Comparison, comparison
 from timsah.present.text.printout import Printout
 
 
-def _require(fits: Sequence[object], function: str, kind: type, makers: str) -> None:
+def _require(fits: Sequence[object], function: str, kind: Any, makers: str) -> None:
     if not fits or not all(isinstance(fit, kind) for fit in fits):
         raise TimsahError(f"{function} takes results of {makers}, each as its own argument.")
 
@@ -49,9 +50,11 @@ def step(
 
 
 @public
-def compare(*fits: Estimated, names: Sequence[str] | None = None, digits: int = 3) -> Comparison:
-    """Models side by side, with errors, stars, N and R-squared."""
-    _require(fits, "compare", Estimated, "lm()")
+def compare(
+    *fits: Estimated | QuantileFits, names: Sequence[str] | None = None, digits: int = 3
+) -> Comparison:
+    """Models side by side, with errors, stars, N and how well each fits."""
+    _require(fits, "compare", Estimated | QuantileFits, "lm(), rlm() or rq()")
     each = [column for fit in fits for column in fit._compared()]
     require_count("digits", digits, 1)
     if names is not None and len(names) != len(each):

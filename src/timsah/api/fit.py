@@ -181,7 +181,9 @@ class Fit(Estimated):
                     checks = Checks(fit, diagnostics.diagnose(fit), *sample_influence(fit))
         call = "fit", "lm", options | {"tol": fit.tol or None}
         tables = self.tidy(), self._statistics()
-        return Findings(self._estimates, *tables, effects, call, anova.sequential(fit), checks)
+        return Findings(
+            self._estimates, *tables, effects, call, anova=anova.sequential(fit), checks=checks
+        )
 
     def _brief(self) -> list[str | Grid]:
         return summary.brief(self._estimates, self._statistics())

@@ -5,11 +5,15 @@ from typing import Any
 
 from timsah.api.calls import public
 from timsah.api.fit import Fit
+from timsah.api.quantile import quantile_result
+from timsah.api.robust import RobustFit
 from timsah.base.writing import PathLike
-from timsah.storage import document, fits
+from timsah.storage import document, fits, robust
 
 READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "lm": lambda saved: Fit(*fits.read_fit(saved)),
+    "rlm": lambda saved: RobustFit(*robust.read_robust(saved)),
+    "rq": lambda saved: quantile_result(*robust.read_quantiles(saved)),
 }
 
 

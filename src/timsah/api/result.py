@@ -224,7 +224,7 @@ class Estimated(Predicting):
         """The data and the fitted line: a panel for each predictor, or for those named.
 
         `band` shades an interval, `at` marks a prediction, and `line=False` shows the data alone.
-        `title`, `xlabel`, `ylabel`, `xlim` and `ylim` can be set on this and every other figure.
+        Every figure takes `title`, `xlabel`, `ylabel`, `xlim`, `ylim`, `color` and `label`.
         """
         from timsah.present.figures.effects import effects_figure
 
@@ -239,4 +239,4 @@ class Estimated(Predicting):
         from timsah.present.pages.fit_report import write_report
 
         words = words_in(lang)
-        write_report(self._findings(), path, words, title)
+        write_report([self._findings()], path, words, title)

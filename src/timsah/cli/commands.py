@@ -5,11 +5,12 @@ import click
 import timsah as tm
 from timsah.cli.descend import descend
 from timsah.cli.fit import fit
+from timsah.cli.robust import rlm, rq
 from timsah.cli.saved import extend, predict
 
 
 @click.group(
-    commands=[fit, predict, extend, descend],
+    commands=[fit, rlm, rq, predict, extend, descend],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(tm.__version__, message="timsah %(version)s")

@@ -11,14 +11,14 @@ from timsah.cli.output import show, show_json, write_pictures
 _ONE_MODEL_ONLY = ("cluster", "anova", "diagnose", "save", "plot", "report")
 
 
-def show_fit(fit: "tm.Fit", as_json: bool, level: float | None, **more: "tm.Printout") -> None:
+def show_fit(fit: Any, as_json: bool, level: float | None, **more: "tm.Printout") -> None:
     """The summary and any further printouts, as text or as JSON."""
     from timsah.present.text.summary import intervals_printout
 
     tidy = fit.tidy() if level is None else fit.tidy(level)
     if as_json:
         tables = {name: printout.table for name, printout in more.items()}
-        glance = fit.glance().row(0, named=True)
+        glance = fit.glance() if "tau" in tidy else fit.glance().row(0, named=True)
         show_json(formula=fit.formula, coefficients=tidy, glance=glance, **tables)
     else:
         limits = [] if level is None else [intervals_printout(tidy, level)]
@@ -43,19 +43,12 @@ def _by_group(
 
 @click.command()
 @click.argument("formula")
-@flags.rows
 @click.option("--vcov", default="classical", metavar="KIND", help="Robust errors: HC0 to HC3.")
 @click.option("--cluster", metavar="EXPR", help="Cluster the errors, as in 'firm'.")
-@click.option("--tol", type=float, help="1e-7 drops nearly dependent columns by R's rule.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="A model for each group; may repeat.")
-@click.option("--level", type=float, help="Add confidence intervals, as in 0.95.")
 @click.option("--anova", is_flag=True, help="Add the analysis of variance.")
 @click.option("--diagnose", is_flag=True, help="Add tests of the assumptions.")
-@flags.as_json
-@click.option("--save", metavar="MODEL.json", help="Save the model.")
-@flags.pictures
-@flags.scheduler
-@flags.data
+@flags.estimator
 def fit(formula: str, data: "tm.Table", **given: Any) -> None:
     """Fit a model and print R's summary.
 

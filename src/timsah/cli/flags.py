@@ -72,6 +72,19 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
     return _together(click.argument("data", nargs=-1, required=True), *flags)(reading)
 
 
+# What every command that fits a model takes.
+estimator = _together(
+    rows,
+    click.option("--tol", type=float, help="1e-7 drops nearly dependent columns by R's rule."),
+    click.option("--level", type=float, help="Add confidence intervals, as in 0.95."),
+    as_json,
+    click.option("--save", metavar="MODEL.json", help="Save the model."),
+    pictures,
+    scheduler,
+    data,
+)
+
+
 @contextlib.contextmanager
 def connected(address: str | None) -> Iterator[Any]:
     """A client of the Dask scheduler at this address, if there is one."""

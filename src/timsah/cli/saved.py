@@ -41,7 +41,9 @@ def predict(
     """
     from timsah.storage import exporting
 
-    fit, options = tm.load(model), {"level": level, "weights": weights, "unseen": unseen}
+    fit, options = tm.load(model), dict[str, object](unseen=unseen)
+    if not isinstance(fit, tm.QuantileFits):
+        options |= {"level": level, "weights": weights}
     with flags.connected(scheduler) as client:
         tables = fit.predict_batches(data, keep=keep, kind=interval, client=client, **options)
         if output:
@@ -68,7 +70,11 @@ def extend(
     from timsah.base.writing import one_at_a_time, refuse_to_overwrite
 
     with one_at_a_time(save or model):
-        old = tm.load(model)
+        if not isinstance(old := tm.load(model), tm.Fit):
+            raise tm.TimsahError(
+                f"{model}: only least squares can be extended. A robust or quantile fit depends on "
+                "every row's residual, so fit all the rows together."
+            )
         refuse_to_overwrite(save or model, data.paths)
         with flags.connected(scheduler) as client:
             fit = old.extend(data, client=client)

@@ -32,12 +32,22 @@ class Categories:
 
 
 @dataclass(frozen=True, eq=False)
+class Companion:
+    """Another fit of the same model to draw: one of a fan of quantiles, or else least squares."""
+
+    predictor: LinearPredictor
+    tau: float | None
+
+
+@dataclass(frozen=True, eq=False)
 class Effects:
     """Predictions around a sample of the fitted rows."""
 
     model: Model
     predictor: LinearPredictor
     sample: Sample
+    companions: Sequence[Companion] = ()
+    weights: Floats | None = None  # that a robust fit gave the sampled rows
 
     @classmethod
     def of(cls, model: Model, predictor: LinearPredictor, size: int = SAMPLE_ROWS) -> "Effects":
@@ -107,10 +117,12 @@ class Effects:
         held = {name: rows_of(columns[name], np.full(size, k)) for name, k in self.typical.items()}
         return Batch(size, held | dict(varying))
 
-    def predict(self, size: int, varying: Mapping[str, Column]) -> Predictions:
+    def predict(
+        self, size: int, varying: Mapping[str, Column], by: LinearPredictor | None = None
+    ) -> Predictions:
         """The fit at such rows; NaN where it cannot say. An axis may reach log(0)."""
         frame = predictors(self.model.layout, self.batch(size, varying))
-        return self.predictor.predict(frame.finite(), "nan")
+        return (by or self.predictor).predict(frame.finite(), "nan")
 
     def points(self, *names: str) -> Floats:
         """The sampled responses, moved to where they would be were the other inputs typical."""

@@ -134,12 +134,14 @@ def _errors(
     frame.refuse_infinities(np.flatnonzero(np.isinf(truth)))
     known = ~np.isnan(truth - found.values)
     errors = (truth - found.values)[known]
-    totals = np.array([np.square(errors).sum(), np.abs(errors).sum()])
+    totals = np.array([np.square(errors).sum(), np.abs(errors).sum(), errors.sum()])
     return (Moments.of(Numbers(truth[known])), totals), found.inestimable
 
 
-def evaluate(predictor: LinearPredictor, source: Source, unseen: str) -> pl.DataFrame:
-    """Unweighted errors on other rows. R-squared is about those rows' own mean."""
+def evaluate(
+    predictor: LinearPredictor, source: Source, unseen: str, tau: float | None = None
+) -> pl.DataFrame:
+    """Unweighted errors on other rows. R-squared is about their own mean; `tau` adds its loss."""
     require_choice("unseen", unseen, UNSEEN)
     layout = predictor.design.layout
 
@@ -148,11 +150,12 @@ def evaluate(predictor: LinearPredictor, source: Source, unseen: str) -> pl.Data
         fold = Fold(functools.partial(_errors, predictor, unseen))
         return source.reduce(fold.function, fold.merge, request)
 
-    [(truth, (squares, sizes))] = warning_of_inestimable([source.attempt(scored)])
+    [(truth, (squares, sizes, total))] = warning_of_inestimable([source.attempt(scored)])
     if not truth.n:
         raise TimsahError(
             "No new row has both a response and a prediction. Check for missing values."
         )
     r_squared = 1 - squares / truth.scatter if truth.scatter else np.nan
     rmse, mae = np.sqrt(squares / truth.n), sizes / truth.n
-    return table_of({"rmse": rmse, "mae": mae, "r_squared": r_squared, "nobs": int(truth.n)})
+    found = {"rmse": rmse, "mae": mae, "r_squared": r_squared, "nobs": int(truth.n)}
+    return table_of(found | ({"mean_loss": mae / 2 + (tau - 0.5) * total / truth.n} if tau else {}))

@@ -4,6 +4,7 @@ import functools
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -55,16 +56,24 @@ def drawn(residuals: Residuals, share: float) -> Integers:
     return chosen[used[chosen]]
 
 
-def _sample(share: float, residuals: Residuals) -> Sample:
+Measure: TypeAlias = Callable[[Residuals], dict[str, Floats]]
+
+
+def _sample(share: float, measure: Measure | None, residuals: Residuals) -> Sample:
     frame = residuals.frame
-    values = {"resid": residuals.values}
+    values = {"resid": residuals.values} | (measure(residuals) if measure else {})
     whole = Sample(frame.size, np.arange(frame.size), frame.scope.batch.columns, values)
     return whole.only(drawn(residuals, share))
 
 
-def sample_rows(model: Model, predictor: LinearPredictor, size: int = SAMPLE_ROWS) -> Sample:
+def sample_rows(
+    model: Model,
+    predictor: LinearPredictor,
+    size: int = SAMPLE_ROWS,
+    measure: Measure | None = None,
+) -> Sample:
     """All the fitted rows if they are few, and otherwise about `size` of them, with residuals."""
-    each: Callable[[Residuals], Sample] = functools.partial(_sample, size / model.stats.nobs)
+    each = functools.partial(_sample, size / model.stats.nobs, measure)
     return scan(model, predictor, Fold(each), "A figure")
 
 

@@ -31,6 +31,8 @@ from timsah.numerics.sums import CrossProducts
 X, X_AND_Y, Y, ONES = slice(None, -2), slice(None, -1), -2, -1
 # A column whose variance is this small beside its mean square differs only in its last bits.
 _CONSTANT = 1e-26
+# What is this small beside the numbers that cancelled is the rounding of the data to float64.
+DATA_ROUNDING = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +145,19 @@ class Gram:
         products = (self.within[..., X_AND_Y, X_AND_Y] * combination[..., None, :]).total()
         reach = (np.abs(combination.hi) * self.norms).sum(axis=-1)
         return float((products * combination).total().hi.sum()), float(np.square(reach).sum())
+
+    def fitted_spread(
+        self, coefficients: Coefficients, beside: Coefficients | None = None
+    ) -> float:
+        """The root mean square of Xβ; 0 if it is only rounding `beside` another β's terms."""
+        beta = coefficients.scaled
+        squares = abs(float(((self.total[X, X] * beta).total() * beta).total().hi))
+        if (
+            beside
+            and squares <= DATA_ROUNDING**2 * (np.abs(beside.scaled.hi) @ self.norms[:-1]) ** 2
+        ):
+            return 0.0
+        return float(self._per_unit_weight(squares, self.scaling.response, 0.5))
 
     def xwx(self, centres: Absorbed | None = None) -> DoubleDouble:
         """X'WX. An absorbed factor's levels are centred on `centres`, which another W may give."""

@@ -8,13 +8,14 @@ from timsah.base.arrays import Floats, Mask
 from timsah.base.errors import TimsahError, shorten, suggest
 from timsah.design.design import Design
 from timsah.design.frame import ModelFrame
-from timsah.design.layout import ONES_COLUMN
+from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN
 from timsah.expressions.ordering import shown
 from timsah.matrix.absorption import Absorbed
 from timsah.matrix.estimability import Estimability
 from timsah.matrix.model import Model
 from timsah.matrix.model_matrix import LinearForm, ModelMatrix
 from timsah.matrix.scaling import Coefficients, Scaling
+from timsah.numerics.sums import CrossProducts
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,12 @@ class Residuals:
         """The residuals times the roots of their weights."""
         return self.values if self.frame.weights is None else self.values * np.sqrt(self.weights)
 
+    def cross_products(self, weights: Floats) -> CrossProducts:
+        """Under any weights, with the residuals in y's place."""
+        matrix, columns = self.matrix, list(self.frame.columns)
+        columns[RESPONSE_COLUMN] = self.values
+        return replace(matrix, frame=replace(self.frame, columns=columns)).cross_products(weights)
+
 
 def _refuse_unseen(matrix: ModelMatrix) -> None:
     for factor, unseen in matrix.unseen.items():
@@ -112,13 +119,19 @@ class LinearPredictor:
         exponent = self.coefficients.scaling.response - self.design.exponents[ONES_COLUMN]
         return np.where(self.absorbed.weightless, np.nan, np.ldexp(scaled, exponent))
 
+    def values(self, matrix: ModelMatrix) -> Floats:
+        """Xβ, with no offset, as the arithmetic gives it."""
+        negated = self.coefficients.scaling.values(matrix.matvec(self._residual, response=False))
+        return np.asarray(np.subtract(0.0, negated, out=negated))
+
     def predict(self, frame: ModelFrame, unseen: str = "error") -> Predictions:
         """A level that the design lacks is an error, unless `unseen` is "nan"."""
         matrix = ModelMatrix.of(self.design, frame)
         if unseen == "error":
             _refuse_unseen(matrix)
-        values = self.coefficients.scaling.values(matrix.matvec(self._residual, response=False))
-        np.subtract(frame.offset, values, out=values)
+        values = self.values(matrix)
+        if self.design.layout.schema.formula.offsets:
+            values += frame.offset
         if (unknown := np.isnan(values)).any():
             # An infinite predictor makes a NaN, which must not pass for a missing value.
             matrix.frame.refuse_infinities(np.flatnonzero(unknown & matrix.frame.keep))

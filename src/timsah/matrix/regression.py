@@ -12,16 +12,14 @@ from typing import Any
 import numpy as np
 
 from timsah.base.arrays import Floats, Mask
-from timsah.matrix.gram import X_AND_Y, Gram
+from timsah.matrix.gram import DATA_ROUNDING, X_AND_Y, Gram
 from timsah.matrix.scaling import Coefficients
 from timsah.matrix.variance import VarianceMatrix
 from timsah.numerics.cholesky import DOUBTFUL_GAP, Cholesky, cholesky
 from timsah.numerics.double_double import DoubleDouble
 
 # What is this small beside the numbers that cancelled is the rounding of our own arithmetic.
-_OUR_ROUNDING = 1e-25
-# And what is this small is the rounding of the data to float64.
-_DATA_ROUNDING = 1e-15
+OUR_ROUNDING = 1e-25
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +74,12 @@ class Regression:
     @property
     def is_exact(self) -> Any:
         """Whether y is exactly a combination of the columns."""
-        return self.factor.gaps[..., -1] < _OUR_ROUNDING
+        return self.factor.gaps[..., -1] < OUR_ROUNDING
 
     @property
     def is_perfect(self) -> Any:
         """Whether the residuals are no more than the rounding of the data."""
-        return self.factor.gaps[..., -1] < _DATA_ROUNDING
+        return self.factor.gaps[..., -1] < DATA_ROUNDING
 
     def coefficients(self, exact: Any = False) -> Coefficients:
         """β. In an `exact` fit, a coefficient that is only our rounding is 0."""
@@ -89,7 +87,7 @@ class Regression:
         if np.any(exact):
             sizes = np.abs(row.hi) * self.gram.norms[..., :-1]
             reach = sizes.sum(axis=-1, keepdims=True) + self.gram.norms[..., -1:]
-            row.hi[sizes < _OUR_ROUNDING * reach] = row.lo[sizes < _OUR_ROUNDING * reach] = 0.0
+            row.hi[sizes < OUR_ROUNDING * reach] = row.lo[sizes < OUR_ROUNDING * reach] = 0.0
         return Coefficients(row, self.gram.scaling, self.independent, bool(np.all(exact)))
 
     @property

@@ -33,6 +33,10 @@ class Scaling:
         """Scaled values of the response, in its own units."""
         return np.ldexp(scaled, self.response) if self.response else scaled
 
+    def scaled(self, values: Any) -> Any:
+        """The reverse of `values`."""
+        return np.ldexp(values, -self.response)
+
     def squares(self, scaled: Any) -> Any:
         """A scaled sum of squares of the response, in its own units."""
         with np.errstate(over="ignore"):
@@ -64,6 +68,9 @@ class Coefficients:
         """In the user's units; NaN where aliased."""
         unscaled = np.ldexp(self.scaled.hi + 0.0, self.scaling.coefficients)
         return np.where(self.independent, unscaled, np.nan)
+
+    def __sub__(self, other: "Coefficients") -> "Coefficients":
+        return Coefficients(self.scaled - other.scaled, self.scaling, self.independent)
 
     @property
     def residual_combination(self) -> DoubleDouble:

@@ -26,11 +26,30 @@ def _logarithm(node: Node) -> tuple[Node, float] | None:
     return None
 
 
+@dataclass(frozen=True)
+class Target:
+    """What a fit is of: the response's "mean", its "robust" centre, or a "quantile"."""
+
+    kind: str = "mean"
+    tau: float | None = None
+
+    def subject(self, response: str, words: Words) -> str:
+        """Such as "the median of y"."""
+        if self.tau is None:
+            return response
+        key = "median_of" if self.tau == 0.5 else "quantile_of"
+        return words(key, response=response, tau=f"{self.tau:g}")
+
+
 @dataclass(frozen=True, eq=False)
 class _Reader:
     model: Model
     coef: Floats
     words: Words
+    target: Target
+
+    def subject(self, response: Node) -> str:
+        return self.target.subject(label(response), self.words)
 
     def name(self, variable: str) -> str:
         node = self.model.formula.variables[variable]
@@ -82,24 +101,29 @@ class _Reader:
         if (logged := _logarithm(response)) and abs(change * math.log(logged[1])) < 20:
             percent = 100 * math.expm1(change * math.log(logged[1]))
             return {
-                "response": label(logged[0]),
-                "effect": self.words("effect_log", **self.signed(percent)),
+                "response": self.subject(logged[0]),
+                "effect": self.words(
+                    "effect_log_exact" if self.target.tau else "effect_log", **self.signed(percent)
+                ),
             }
         return {
-            "response": label(response),
-            "effect": self.words("effect_plain", **self.signed(change)),
+            "response": self.subject(response),
+            "effect": self.words(f"effect_{self.target.kind}", **self.signed(change)),
         }
 
     def intercept(self, value: float) -> list[str]:
         formula, simple = self.model.formula, all(map(self.is_simple, self.model.layout.pieces))
         variables = list(self.model.schema.shapes)
-        said = {"response": label(formula.response), "value": spell(value, 4)}
+        said = {"response": self.subject(formula.response), "value": spell(value, 4)}
         dated = {"date", "datetime"} & set(self.model.schema.kinds.values())
         if formula.offsets or len(variables) > 4 or dated or not simple:
             return []
         if not variables:
-            return [self.words("says_mean", **said)]
-        return [self.words("says_intercept", state=self.state(variables), **said)]
+            return [
+                self.words("says_mean" if self.target.kind == "mean" else "says_centre", **said)
+            ]
+        key = "says_quantile_at" if self.target.tau else "says_intercept"
+        return [self.words(key, state=self.state(variables), **said)]
 
     def main_effect(self, variable: str, values: list[float], others: list[str]) -> list[str]:
         said = {"condition": self.words("condition", state=self.state(others)) if others else ""}
@@ -118,7 +142,7 @@ class _Reader:
     def interaction(self, first: str, second: str, values: list[float]) -> list[str]:
         a, b = self.levels(first), self.levels(second)
         if a and b:
-            said = {"response": label(self.model.formula.response), "name": self.name(first)}
+            said = {"response": self.subject(self.model.formula.response), "name": self.name(first)}
             said |= {"own_baseline": a[0], "factor": self.name(second), "baseline": b[0]}
             cells = zip(itertools.product(b[1], a[1]), values, strict=True)
             return [
@@ -161,12 +185,12 @@ class _Reader:
         )
 
 
-def sentences(estimates: Estimates, words: Words, most: int) -> dict[str, str]:
+def sentences(estimates: Estimates, target: Target, words: Words, most: int) -> dict[str, str]:
     """By coefficient, for the first few. With aliased columns none is safe, so there are none."""
     model, coef = estimates.model, estimates.coefficients.values
     if np.isnan(coef[model.shown]).any():
         return {}
-    reader, found = _Reader(model, coef, words), dict[str, str]()
+    reader, found = _Reader(model, coef, words, target), dict[str, str]()
     for piece in model.layout.pieces[:most]:
         names = (model.coding.names[j] for j in model.coding.spans[piece.term])
         found.update(zip(names, reader.about(piece), strict=False))

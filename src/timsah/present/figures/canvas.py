@@ -5,10 +5,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict
 
+import matplotlib.colors
 import matplotlib.figure
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.lines import Line2D
 
 from timsah.base.errors import TimsahError, require_choice, shorten
 from timsah.base.writing import PathLike, format_of, replacing
@@ -28,6 +30,8 @@ class Look(TypedDict, total=False):
     ylabel: str
     xlim: tuple[float, float]
     ylim: tuple[float, float]
+    color: Any  # of what the figure is about
+    label: str  # its name in the legend
 
 
 class Figure(matplotlib.figure.Figure):
@@ -77,12 +81,24 @@ def panels(
     return figure, [style(axes) for axes in each]
 
 
-def label(axes: Axes, look: Look, **defaults: str) -> None:
-    """Set the user's labels and limits, or else the default labels."""
+def colour_of(look: Look, default: Any) -> Any:
+    """The user's colour, if there is one."""
+    if (colour := look.get("color")) is None:
+        return default
+    if not matplotlib.colors.is_color_like(colour):
+        raise TimsahError(f"color cannot be {shorten(repr(colour))}. Try 'green' or '#009E73'.")
+    return colour
+
+
+def label(axes: Axes, look: Look, colour: Any = BLUE, /, **defaults: str) -> None:
+    """Set the user's labels and limits, or else the default labels. `colour` is the line's."""
     settings: dict[str, Any] = {**defaults, **look}
     for key, value in settings.items():
         require_choice("A figure's option", key, list(Look.__annotations__))
-        axes.set(**{key: value if key.endswith("lim") else plain(value)})
+        if key == "label" and value is not None:
+            legend(axes, [(Line2D([], [], color=colour_of(look, colour), linewidth=2), value)])
+        elif key not in ("color", "label"):
+            axes.set(**{key: value if key.endswith("lim") else plain(value)})
 
 
 def label_all(axes: Sequence[Axes], look: Look) -> Look:
@@ -94,11 +110,15 @@ def label_all(axes: Sequence[Axes], look: Look) -> Look:
 
 
 def legend(axes: Axes, entries: Iterable[tuple[Artist, str]], title: str | None = None) -> None:
-    """A legend of these artists."""
-    handles, names = zip(*entries, strict=True)
-    heading = title and plain(title, 30)
-    texts = [plain(name, 40) for name in names]
-    axes.legend(handles, texts, title=heading, fontsize="small", framealpha=0.7, edgecolor="none")
+    """Add these artists to the legend, so that fits that share the axes are all named."""
+    named: dict[str, Any] = {}
+    if earlier := axes.get_legend():
+        texts = (text.get_text() for text in earlier.get_texts())
+        named = dict(zip(texts, earlier.legend_handles, strict=True))
+    named |= {plain(name, 40): artist for artist, name in entries}
+    heading = plain(title, 30) if title else earlier and earlier.get_title().get_text()
+    style: dict[str, Any] = {"fontsize": "small", "framealpha": 0.7, "edgecolor": "none"}
+    axes.legend(list(named.values()), list(named), title=heading or None, **style)
 
 
 def footnote(axes: Axes, notes: Iterable[str | None]) -> None:

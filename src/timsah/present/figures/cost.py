@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 from timsah.base.errors import TimsahError
@@ -17,10 +18,10 @@ from timsah.present.wording import words_in
 
 def draw_slice(axes: Any, view: Slice, look: Look) -> None:
     """The curve, the contours, or on axes of three dimensions the surface."""
-    words, best = words_in(), view.best[view.free]
+    words, best, colour = words_in(), view.best[view.free], canvas.colour_of(look, BLUE)
     if len(view.free) == 1:
         [x], cost = view.table(201)
-        axes.plot(x, cost, color=BLUE, linewidth=2)
+        axes.plot(x, cost, color=colour, linewidth=2)
         line = axes.axvline(best[0], color=GREY, linestyle="--", linewidth=1.2)
         canvas.legend(axes, [(line, f"{words('minimum')}: {best[0]:.5g}")])
         canvas.label(axes, look, xlabel=view.names[0], ylabel=words("cost"))
@@ -28,13 +29,18 @@ def draw_slice(axes: Any, view: Slice, look: Look) -> None:
     if axes.name == "3d":
         (x, y), cost = view.table(41)
         axes.computed_zorder = False
-        axes.plot_surface(x, y, cost, cmap="Blues_r", alpha=0.6, linewidth=0.2, edgecolor=BLUE)
+        axes.plot_surface(x, y, cost, cmap="Blues_r", alpha=0.6, linewidth=0.2, edgecolor=colour)
         axes.scatter(*best, view.cost.at(view.best), marker="*", s=120, color=RED, zorder=6)
         axes.set_zlabel(words("cost"))
         axes.set_box_aspect(None, zoom=0.88)
     else:
         for ring in view.rings():
-            axes.fill(*ring.T, facecolor=(BLUE, 0.05), edgecolor=(BLUE, 0.55), linewidth=0.8)
+            axes.fill(
+                *ring.T,
+                facecolor=to_rgba(colour, 0.05),
+                edgecolor=to_rgba(colour, 0.55),
+                linewidth=0.8,
+            )
         star = axes.scatter(*best, marker="*", s=160, color=RED, edgecolors="white", zorder=6)
         canvas.legend(axes, [(star, words("minimum"))])
         axes.set(xlim=view.limits[0], ylim=view.limits[1])

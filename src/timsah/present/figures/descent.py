@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.colors import BoundaryNorm, LinearSegmentedColormap, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -126,7 +126,10 @@ def _drawn(
     chosen += [_history_panel] if len(chosen) < 2 else []
     figure, each = canvas.panels(len(chosen), solid=chosen.index(_cost_panel) if surface else None)
     colours = matplotlib.colormaps["viridis"](np.linspace(0.88, 0, len(rows)))
-    looks = [canvas.label_all(each, look), Look()]
+    if chosen_colour := canvas.colour_of(look, None):
+        shades = LinearSegmentedColormap.from_list("", ["white", chosen_colour])
+        colours = shades(np.linspace(0.3, 1, len(rows)))
+    looks = [canvas.label_all(each, look), Look(color=chosen_colour)]
     drawn = [
         f(axes, run, rows, colours, k) for f, axes, k in zip(chosen, each, looks, strict=False)
     ]
@@ -188,12 +191,18 @@ def comparison_figure(
 ) -> Figure:
     """The figure of `plot_descents`."""
     figure, [axes] = canvas.panels(1, ax)
+    look = look.copy()
+    heading = look.pop("label", None)  # it names one run, or heads several
+    labels = labels or ([heading] if heading and len(runs) == 1 else None)
     _history_axes(axes, runs, look)
     entries: list[tuple[Artist, str]] = []
     for k, (run, name) in enumerate(zip(runs, labels or map(_name, runs), strict=True)):
-        colour, dashes = COLOURS[k % len(COLOURS)], _DASHES[k % len(_DASHES)]
+        colour, dashes = (
+            canvas.colour_of(look, COLOURS[k % len(COLOURS)]),
+            _DASHES[k % len(_DASHES)],
+        )
         marker = "." if len(run.steps) < 20 else None
         [line] = axes.plot(run.steps, run.costs, color=colour, ls=dashes, lw=2, marker=marker)
         entries.append((line, name))
-    canvas.legend(axes, entries)
+    canvas.legend(axes, entries, heading if len(runs) > 1 else None)
     return figure

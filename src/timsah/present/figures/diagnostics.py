@@ -1,7 +1,8 @@
 """R's four diagnostic panels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -45,6 +46,7 @@ class Diagnosed:
     sample: Sample
     extreme: Sample
     words: Words
+    colour: Any = BLUE
 
     @property
     def note(self) -> str | None:
@@ -89,7 +91,7 @@ class Diagnosed:
         x, y = self.sample.values[across], up(self.sample)
         known = np.isfinite(x + y)
         far_x, far_y = self.extreme.values[across], up(self.extreme)
-        axes.scatter(x, y, color=BLUE, **canvas.dots(len(x)))
+        axes.scatter(x, y, color=self.colour, **canvas.dots(len(x)))
         if self.note is not None:
             far = np.concatenate([self._worst(m, 8) for m in ("std_resid", "cooksd", "hat")])
             axes.scatter(far_x[far], far_y[far], s=16, marker="x", color=GREY, linewidths=0.9)
@@ -124,7 +126,9 @@ class Diagnosed:
         x = normal_quantile(
             (np.append(ranks, inner[between]) + 1 - shift) / (count + 1 - 2 * shift)
         )
-        axes.scatter(x, np.append(far, middle[between]), color=BLUE, **canvas.dots(len(middle)))
+        axes.scatter(
+            x, np.append(far, middle[between]), color=self.colour, **canvas.dots(len(middle))
+        )
         ends = zip(normal_quantile([0.25, 0.75]), np.quantile(middle, [0.25, 0.75]), strict=True)
         axes.axline(*ends, color=GREY, linestyle="--", linewidth=1)
         self._name_rows(axes, x, far, self._worst("std_resid"))
@@ -166,6 +170,7 @@ class Diagnosed:
 
 def diagnostics_figure(diagnosed: Diagnosed, look: Look) -> Figure:
     """The figure of `Fit.plot_diagnostics`."""
+    diagnosed = replace(diagnosed, colour=canvas.colour_of(look, BLUE))
     figure, each = canvas.panels(4)
     look = canvas.label_all(each, look)
     for axes, paint in zip(each, diagnosed.painters.values(), strict=True):

@@ -1,22 +1,22 @@
 """The data with the fitted line, a panel for each predictor."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib.dates
-import matplotlib.lines
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError
 from timsah.design.frame import predictors
 from timsah.design.schema import like_the_fit
 from timsah.formula import syntax
-from timsah.inference.effects import Effects
+from timsah.inference.effects import Companion, Effects
 from timsah.inference.intervals import Band
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import BLUE, COLOURS, GREY, MARKERS, RED, Look
@@ -26,6 +26,7 @@ from timsah.sources.source import Request
 from timsah.sources.tables import mapping_source
 
 MOST_PANELS = 12
+LOW_WEIGHT = 0.5
 
 
 def on_axis(axes: Axes, column: Numbers) -> Any:
@@ -48,51 +49,109 @@ def sample_note(shown: int, rows: int, words: Words) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Painter:
-    """Draws a fit's panels."""
+    """Draws a fit's panels. The user's `colour`, if any, replaces all the others."""
 
     effects: Effects
     band: Band | None
     line: bool
     words: Words
+    colour: Any = None
 
-    def _fit(self, size: int, varying: Mapping[str, Column]) -> tuple[Floats, Floats, Floats]:
-        found = self.effects.predict(size, varying)
-        bounds = self.band.around(found) if self.band else {}
-        return found.values, bounds.get("lwr", found.values), bounds.get("upr", found.values)
+    def _or(self, colour: Any) -> Any:
+        return colour if self.colour is None else self.colour
+
+    @property
+    def _is_fan(self) -> bool:
+        return any(other.tau for other in self.effects.companions)
+
+    def _style(self, other: Companion, level_colour: Any) -> dict[str, Any]:
+        """A quantile is told by its colour, or if levels have taken those, by its width."""
+        if other.tau is None:
+            return {"color": level_colour or GREY, "linestyle": "--", "linewidth": 1.3}
+        place = self.effects.companions.index(other) / max(len(self.effects.companions) - 1, 1)
+        own = matplotlib.colormaps["plasma"](0.8 * (1 - place))
+        width = 2.4 - 3.2 * abs(other.tau - 0.5)
+        return {"color": self._or(level_colour or own), "linewidth": width}
+
+    def _lines(
+        self, size: int, varying: Mapping[str, Column], level_colour: Any = None
+    ) -> Iterator[tuple[Floats, dict[str, Any]]]:
+        """The heights and the look of each line."""
+        for other in self.effects.companions:
+            heights = self.effects.predict(size, varying, other.predictor).values
+            yield heights, self._style(other, level_colour)
+        if not self._is_fan:
+            colour = self._or(level_colour or RED)
+            yield self.effects.predict(size, varying).values, {"color": colour, "linewidth": 2}
+
+    def _bounds(self, size: int, varying: Mapping[str, Column]) -> tuple[Floats, Floats]:
+        assert self.band is not None
+        bounds = self.band.around(self.effects.predict(size, varying))
+        return bounds["lwr"], bounds["upr"]
+
+    def _points(self, axes: Axes, x: Floats, y: Floats, here: Any, **look: Any) -> Artist:
+        """Rows that a robust fit gives little weight are ringed."""
+        look["color"] = self._or(look.get("color") or (GREY if self._is_fan else BLUE))
+        points = axes.scatter(x[here], y[here], **look, **canvas.dots(len(x)))
+        if self.line and self.effects.weights is not None:
+            low = (self.effects.weights < LOW_WEIGHT) & here
+            size = 4 * canvas.dots(len(x))["s"]
+            axes.scatter(x[low], y[low], size, facecolors="none", edgecolors=GREY, linewidths=0.8)
+        return points
+
+    def key(self, by_level: bool) -> list[tuple[Artist, str]]:
+        """What the other lines and the rings mean."""
+        entries: list[tuple[Artist, str]] = []
+        others = self.effects.companions if self.line else ()
+        for k in np.unique(np.linspace(0, len(others) - 1, min(len(others), 7)).round()):
+            other = others[int(k)]
+            name = f"τ = {other.tau:g}" if other.tau else self.words("least_squares")
+            entries.append((Line2D([], [], **self._style(other, GREY if by_level else None)), name))
+        if entries and not self._is_fan:
+            own = Line2D([], [], color=self._or(GREY if by_level else RED), linewidth=2)
+            entries.insert(0, (own, self.words("robust_fit")))
+        if (
+            self.line
+            and self.effects.weights is not None
+            and min(self.effects.weights) < LOW_WEIGHT
+        ):
+            ring = Line2D([], [], color=GREY, marker="o", markersize=9, fillstyle="none", lw=0)
+            entries.append((ring, self.words("low_weight")))
+        return entries
 
     def _curve(
-        self, axes: Axes, name: str, grid: Numbers, held: dict[str, Column], colour: str
+        self, axes: Axes, name: str, grid: Numbers, held: dict[str, Column], colour: str | None
     ) -> None:
-        fit, low, high = self._fit(len(grid.values), {name: grid, **held})
-        known = np.isfinite(fit)
-        x = on_axis(axes, grid)[known]
-        axes.plot(x, fit[known], color=colour, linewidth=2, zorder=3)
+        x, varying = on_axis(axes, grid), {name: grid, **held}
+        for fit, style in self._lines(len(x), varying, colour):
+            known = np.isfinite(fit)
+            axes.plot(x[known], fit[known], zorder=3, **style)
         if self.band:
-            axes.fill_between(x, low[known], high[known], color=colour, alpha=0.16, linewidth=0)
+            low, high = (bound[known] for bound in self._bounds(len(x), varying))
+            axes.fill_between(x[known], low, high, color=style["color"], alpha=0.16, linewidth=0)
 
     def numeric(self, axes: Axes, name: str, grid: Numbers, keyed: bool) -> None:
         """A line, or one for each level of a factor."""
         effects = self.effects
         x, splitter = on_axis(axes, effects.numbers(name)), effects.splitter()
-        if splitter is None:
-            axes.scatter(x, effects.points(name), color=BLUE, **canvas.dots(len(x)))
-            if self.line:
-                self._curve(axes, name, grid, {}, RED)
-            return
-        y, levels = effects.points(name, splitter), effects.categories(splitter)
         entries: list[tuple[Artist, str]] = []
-        for k, (level, row) in enumerate(zip(levels.names, levels.examples, strict=True)):
-            here = levels.codes == k
-            look: dict[str, Any] = {"color": COLOURS[k], "marker": MARKERS[k]}
-            axes.scatter(x[here], y[here], **look, **canvas.dots(len(x)))
-            entries.append((matplotlib.lines.Line2D([], [], **look), level))
+        if splitter is None:
+            self._points(axes, x, effects.points(name), np.ones(len(x), bool))
             if self.line:
-                held = {splitter: effects.level(splitter, row, len(grid.values))}
-                self._curve(axes, name, grid, held, COLOURS[k])
-        if keyed:
+                self._curve(axes, name, grid, {}, None)
+        else:
+            y, levels = effects.points(name, splitter), effects.categories(splitter)
+            for k, (level, row) in enumerate(zip(levels.names, levels.examples, strict=True)):
+                look: dict[str, Any] = {"color": self._or(COLOURS[k]), "marker": MARKERS[k]}
+                self._points(axes, x, y, levels.codes == k, **look)
+                entries.append((Line2D([], [], **look), level))
+                if self.line:
+                    held = {splitter: effects.level(splitter, row, len(grid.values))}
+                    self._curve(axes, name, grid, held, COLOURS[k])
+        if keyed and (entries := entries + self.key(bool(entries))):
             canvas.legend(axes, entries, splitter)
 
-    def categorical(self, axes: Axes, name: str, splitter: str | None) -> str:
+    def categorical(self, axes: Axes, name: str, splitter: str | None, keyed: bool) -> str:
         """A strip of points and a fitted value for each level. Returns the axis's label."""
         effects, levels = self.effects, self.effects.categories(name)
         count, places = len(levels.codes), np.arange(len(levels.names))
@@ -106,21 +165,17 @@ class Painter:
             if split and splitter:
                 here = here & (split.codes == k)
                 varying[splitter] = effects.level(splitter, split.examples[k], len(places))
-            x = levels.codes[here] + jitter[here] + shift
-            points = axes.scatter(
-                x, y[here], color=COLOURS[k], marker=MARKERS[k], **canvas.dots(count)
-            )
+            colour, half, at = COLOURS[k] if split else None, 0.26 / parts, places + shift
+            x = levels.codes + jitter + shift
+            points = self._points(axes, x, y, here, color=colour, marker=MARKERS[k])
             entries += [(points, split.names[k])] if split else []
-            if self.line:
-                fit, low, high = self._fit(len(places), varying)
-                colour, half = COLOURS[k] if split else RED, 0.26 / parts
-                axes.hlines(
-                    fit, places + shift - half, places + shift + half, colour, lw=2, zorder=3
-                )
-                if self.band:
-                    axes.bar(places + shift, high - low, 2 * half, low, color=colour, alpha=0.16)
-                    axes.use_sticky_edges = False
-        if entries:
+            for fit, style in self._lines(len(places), varying, colour) if self.line else ():
+                axes.hlines(fit, at - half, at + half, zorder=3, **style)
+            if self.line and self.band:
+                low, high = self._bounds(len(places), varying)
+                axes.bar(at, high - low, 2 * half, low, color=style["color"], alpha=0.16)
+                axes.use_sticky_edges = False
+        if entries := entries + (self.key(bool(split)) if keyed else []):
             canvas.legend(axes, entries, splitter)
         slant: dict[str, Any] = (
             {"rotation": 45, "ha": "right"} if sum(map(len, levels.names)) > 30 else {}
@@ -132,10 +187,12 @@ class Painter:
 
     def constant(self, axes: Axes) -> None:
         """A model with no predictor: the response against the row."""
-        x = self.effects.sample.rows + 1
-        axes.scatter(x, self.effects.points(), color=BLUE, **canvas.dots(len(x)))
-        if self.line:
-            axes.axhline(self._fit(1, {})[0][0], color=RED, linewidth=2)
+        x = self.effects.sample.rows.astype(float) + 1
+        self._points(axes, x, self.effects.points(), np.ones(len(x), bool))
+        for fit, style in self._lines(1, {}) if self.line else ():
+            axes.axhline(fit[0], **style)
+        if entries := self.key(by_level=False):
+            canvas.legend(axes, entries)
 
 
 def _marked(effects: Effects, at: Any, names: Sequence[str]) -> Mapping[str, Column]:
@@ -188,8 +245,10 @@ def draw_effect(
     else:
         others = (t for t in effects.model.formula.terms if len(t) == 2 and name in t)
         crossed = [v for term in others for v in term if v != name and v == effects.splitter()]
-        xlabel = painter.categorical(axes, name, crossed[0] if crossed else None)
-    canvas.label(axes, look, xlabel=xlabel, ylabel=syntax.label(effects.model.formula.response))
+        xlabel = painter.categorical(axes, name, crossed[0] if crossed else None, keyed)
+    canvas.label(
+        axes, look, RED, xlabel=xlabel, ylabel=syntax.label(effects.model.formula.response)
+    )
     if name in marked:
         _mark(axes, effects, name, marked)
 
@@ -230,14 +289,19 @@ def effects_figure(
     names = effects.chosen(columns) or default_panels(effects)[:MOST_PANELS]
     marked = {} if at is None else _marked(effects, at, names)
     figure, each = canvas.panels(max(1, len(names)), ax)
-    painter, look = Painter(effects, band, line, words), canvas.label_all(each, look)
-    first = next((name for name in names if effects.is_numeric(name)), None)
+    if look.get("label"):  # the user is choosing which fits to set side by side
+        effects = replace(effects, companions=[other for other in effects.companions if other.tau])
+    painter = Painter(effects, band, line, words, canvas.colour_of(look, None))
+    look, first = (
+        canvas.label_all(each, look),
+        min(names, key=lambda n: not effects.is_numeric(n), default=None),
+    )
     for axes, name in zip(each, names, strict=False):
         draw_effect(painter, axes, name, look, marked, keyed=name == first)
     if not names:
         painter.constant(each[0])
         canvas.label(
-            each[0], look, xlabel=words("row"), ylabel=syntax.label(model.formula.response)
+            each[0], look, RED, xlabel=words("row"), ylabel=syntax.label(model.formula.response)
         )
     shaded = words(f"{band.kind}_band", level=f"{100 * band.level:g}") if band else None
     weighed = words("typical_weight") if band and band.weights else None

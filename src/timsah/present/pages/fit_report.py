@@ -4,8 +4,8 @@ import functools
 import io
 import math
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import matplotlib
@@ -26,10 +26,10 @@ from timsah.inference.estimates import Estimates
 from timsah.inference.intervals import Band, covers_rows
 from timsah.inference.sampling import Sample
 from timsah.matrix.model import Model
-from timsah.present.figures import canvas, effects
+from timsah.present.figures import canvas, effects, quantiles
 from timsah.present.figures.diagnostics import Diagnosed
 from timsah.present.pages.page import command, write_page
-from timsah.present.sentences import sentences
+from timsah.present.sentences import Target, sentences
 from timsah.present.text import analysis, numbers
 from timsah.present.wording import Words
 
@@ -56,6 +56,7 @@ class Findings:
     glance: Mapping[str, Any]
     effects: Effects | None
     call: tuple[str, str, Mapping[str, Any]]  # the command, the function, and their options
+    target: Target = field(default_factory=Target)
     anova: pl.DataFrame | None = None
     checks: Checks | None = None
 
@@ -97,7 +98,8 @@ def _equation(estimates: Estimates, words: Words) -> list[tuple[str, str, str]]:
 
 
 def _effects(estimates: Estimates, found: Effects, words: Words) -> dict[str, Any]:
-    model, bandless = estimates.model, not covers_rows(estimates)
+    is_fan = any(other.tau for other in found.companions)
+    model, bandless = estimates.model, is_fan or not covers_rows(estimates)
     band = None if bandless else Band.of(estimates, "confidence", 0.95)
     painter = effects.Painter(found, band, True, words)
     names, response = effects.default_panels(found)[:EFFECT_PANELS], label(model.formula.response)
@@ -110,7 +112,7 @@ def _effects(estimates: Estimates, found: Effects, words: Words) -> dict[str, An
                 ),
                 *size,
             ),
-            "alt": words("effect_alt", response=response, name=name),
+            "alt": words("fan_alt" if is_fan else "effect_alt", response=response, name=name),
         }
         for name in names
     ]
@@ -147,10 +149,24 @@ def _intervals(model: Model, tidy: pl.DataFrame, words: Words) -> Markup | None:
     )
 
 
-def _coefficients(estimates: Estimates, tidy: pl.DataFrame, words: Words) -> dict[str, Any]:
+def _process(each: Sequence[Findings], words: Words) -> dict[str, Any]:
+    """Each coefficient against τ."""
+    tidy = pl.concat([found.tidy.with_columns(tau=found.target.tau) for found in each])
+    panels = [
+        {
+            "svg": _svg(functools.partial(quantiles.draw_process, tidy=tidy, term=term, look={})),
+            "alt": words("process_alt", name=term),
+        }
+        for term in each[0].tidy.drop_nans("estimate")["term"].head(EFFECT_PANELS)
+    ]
+    return {"panels": panels, "note": words("confidence_band", level=95)}
+
+
+def _coefficients(found: Findings, is_alone: bool, words: Words) -> dict[str, Any]:
+    estimates, tidy = found.estimates, found.tidy
     model, errors = estimates.model, estimates.covariance.label
     listed = tidy.head(LISTED_TERMS).rows(named=True)
-    said, notes = sentences(estimates, words, PLOTTED_TERMS), []
+    said, notes = sentences(estimates, found.target, words, PLOTTED_TERMS), []
     if errors != CLASSICAL:
         details = {
             k: words.count(v) if isinstance(v, int) else v for k, v in errors.details.items()
@@ -158,19 +174,29 @@ def _coefficients(estimates: Estimates, tidy: pl.DataFrame, words: Words) -> dic
         notes.append(words(f"errors_{errors.phrase}", **details))
     if estimates.covariance.only_rounding[model.shown].any():
         notes.append(words("only_rounding"))
+    notes += [
+        words(f"not_{key}") for key in ("unique", "converged") if not found.glance.get(key, 1)
+    ]
     if len(listed) < len(tidy):
         notes.append(words("first_rows", shown=len(listed), count=words.count(len(tidy))))
     unsure = {row["term"] for row in listed[() in model.coding.spans :] if row["p_value"] > 0.05}
     return {
         "rows": listed,
         "note": " ".join(notes),
-        "plot": _intervals(model, tidy, words),
+        "heading": "" if is_alone else f" (τ = {found.target.tau:g})",
+        "plot": _intervals(model, tidy, words) if is_alone else None,
         "said": [(term, text, term in unsure) for term, text in said.items()],
         "adjusted": len(model.schema.parsed.inputs) > 1,
     }
 
 
-def _quality(estimates: Estimates, found: Mapping[str, Any], words: Words) -> list[tuple[str, str]]:
+def _quality(findings: Findings, words: Words) -> list[tuple[str, str]]:
+    estimates, found, target = findings.estimates, findings.glance, findings.target
+    if target.kind == "quantile":
+        return [(words("check_loss", tau=f"{target.tau:g}"), _shown(found["loss"], 6))]
+    if target.kind == "robust":
+        psi = f"{found['psi'].capitalize()}, k = {found['k']:g}"
+        return [(words("robust_scale"), _shown(found["sigma"])), (words("psi"), psi)]
     keys = ("r_squared", "adj_r_squared", "within_r_squared", "sigma")
     figures = [(words(key), _shown(found[key])) for key in keys if key in found]
     if found["df"] > 0:
@@ -212,13 +238,23 @@ def _row_counts(model: Model, words: Words) -> list[tuple[str, str]]:
     return [(words(key), words.count(n)) for key, n in counts.items() if n or key == "rows_missing"]
 
 
-def _lead(model: Model, glance: Mapping[str, Any], words: Words) -> str:
+def _lead(each: Sequence[Findings], words: Words) -> str:
+    model, glance, target = each[0].estimates.model, each[0].glance, each[0].target
+    response, rows = label(model.formula.response), words.count(model.stats.nobs)
+    if len(each) > 1:
+        return words("lead_quantiles", count=len(each), response=response, rows=rows)
+    if target.tau:
+        subject, share = target.subject(response, words), f"{100 * target.tau:g}"
+        return words("lead_quantile", response=subject, rows=rows, share=share)
+    if target.kind == "robust":
+        key = "lead_robust" if glance["sigma"] else "lead_collapsed"
+        return words(key, response=response, rows=rows, sigma=_shown(glance["sigma"], 3))
     share = math.floor(1000 * np.nan_to_num(glance["r_squared"]) + 0.5) / 10
     return words(
         "lead" if model.formula.intercept else "lead_uncentred",
         share=f"{min(share, 99.9) if glance['deviance'] else share:g}",
-        response=label(model.formula.response),
-        rows=words.count(model.stats.nobs),
+        response=response,
+        rows=rows,
         sigma=_shown(np.nan_to_num(glance["sigma"]), 3),
     )
 
@@ -227,8 +263,9 @@ def _anova_rows(table: pl.DataFrame) -> list[tuple[Any, ...]]:
     return table.head(min(LISTED_TERMS, len(table) - 1)).vstack(table[-1]).rows()
 
 
-def write_report(found: Findings, path: PathLike, words: Words, title: str | None) -> None:
-    """The page of `report`."""
+def write_report(each: Sequence[Findings], path: PathLike, words: Words, title: str | None) -> None:
+    """The page of `report`: about one fit, or about several quantiles of one model."""
+    found, is_alone = each[0], len(each) == 1
     estimates, model = found.estimates, found.estimates.model
     response = label(model.formula.response)
     write_page(
@@ -237,13 +274,16 @@ def write_report(found: Findings, path: PathLike, words: Words, title: str | Non
         path,
         words,
         title=title or words("report_title", response=response),
-        lead=_lead(model, found.glance, words),
-        response=response,
-        equation=_equation(estimates, words),
+        kind=words(f"report_kind_{found.target.kind}"),
+        lead=_lead(each, words),
+        equations=[
+            (f.target.subject(response, words), _equation(f.estimates, words)) for f in each
+        ],
         has_rows=model.source is not None,
         effects=found.effects and _effects(estimates, found.effects, words),
-        coefficients=_coefficients(estimates, found.tidy, words),
-        quality=_quality(estimates, found.glance, words),
+        process=None if is_alone else _process(each, words),
+        tables=[_coefficients(one, is_alone, words) for one in each],
+        quality=[figure for one in each for figure in _quality(one, words)],
         anova=None if found.anova is None else _anova_rows(found.anova),
         checks=found.checks and _checks(estimates, found.checks, words),
         row_counts=_row_counts(model, words),

@@ -43,6 +43,7 @@ def command(model: Model, verb: str, function: str, options: Mapping[str, Any]) 
             words.append(flag if value else f"--no-{name}")
         else:
             each = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else [value]
+            each = [",".join(map(str, value))] if isinstance(value, list) else each
             words += (word for item in each for word in (flag, str(item)))
     return shlex.join(words)
 

@@ -77,13 +77,17 @@ def _starred(table: pl.DataFrame) -> list[str | Grid]:
     return with_stars(grid, p_value)
 
 
+def coefficients_heading(table: pl.DataFrame) -> str:
+    """It counts those that are aliased."""
+    aliased = table["estimate"].is_nan().sum()
+    return "Coefficients:" + f" ({aliased} not defined because of singularities)" * bool(aliased)
+
+
 def coefficient_blocks(table: pl.DataFrame) -> list[str | Grid]:
     """A `tidy` table, under its heading."""
     if table.is_empty():
         return ["No Coefficients"]
-    aliased = table["estimate"].is_nan().sum()
-    note = f" ({aliased} not defined because of singularities)" if aliased else ""
-    return [f"Coefficients:{note}", *_starred(table)]
+    return [coefficients_heading(table), *_starred(table)]
 
 
 def _short(value: float) -> str:
@@ -152,6 +156,8 @@ def intervals_printout(table: pl.DataFrame, level: float) -> Printout:
     """The intervals of a `tidy` table, as R's `confint` prints them."""
     tails = {"conf_low": (1 - level) / 2, "conf_high": (1 + level) / 2}
     columns = [(f"{100 * p:.4g} %", format_together(table[name])) for name, p in tails.items()]
+    if "tau" in table:
+        columns.insert(0, ("tau", format_together(table["tau"])))
     return Printout(table, ["Confidence intervals:", Grid(table["term"].to_list(), columns)])
 
 

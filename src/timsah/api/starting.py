@@ -1,0 +1,35 @@
+"""The least-squares fit that an estimator of many passes starts from."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from timsah.base.errors import TimsahError, shorten
+from timsah.design.schema import ModelSpec
+from timsah.estimators.least_squares.solution import LeastSquares, least_squares
+from timsah.sources.opening import open_source
+
+
+@contextlib.contextmanager
+def started(
+    function: str, spec: ModelSpec, data: Any, client: Any, tol: float
+) -> Iterator[LeastSquares]:
+    """Its source is parsed only once while this lasts. A result should hold `lasting(start)`."""
+    with open_source(data, client).keeping() as source:
+        start = least_squares(spec, source, tol)
+        if absorbed := start.model.formula.absorbed:
+            raise TimsahError(
+                f"{function} cannot absorb a factor after |, which is a shortcut of least squares. "
+                f"Make it a term, as in '+ factor({shorten(absorbed[0].text)})'."
+            )
+        if start.df_residual <= 0:
+            raise TimsahError(
+                f"{function} needs more rows than coefficients, and here {start.nobs:,} usable "
+                f"rows meet {start.model.gram.width:,} coefficients. Add rows, or drop terms."
+            )
+        yield start
+
+
+def lasting(start: LeastSquares) -> LeastSquares:
+    """On the source itself, and not on what was kept of it."""
+    return start.on(start.model.rows("A fit").lasting)

@@ -1,0 +1,1 @@
+"""Quantile regression: the exact minimum of the check loss."""
