@@ -85,3 +85,13 @@ def timsah(*arguments, stdin=None, **environment):
         encoding="utf-8",
         env=os.environ | {"PYTHONIOENCODING": "utf-8"} | environment,
     )
+
+
+ROBUST = json.loads((REFERENCE / "robust.json").read_text(encoding="utf-8"))
+MISTYPED = FARM.with_columns(
+    crop=pl.when(pl.int_range(pl.len()) % 17 == 2).then(pl.col("crop") * 3).otherwise("crop")
+)
+
+
+def after(marker, printout):
+    return str(printout).partition(marker)[2].strip("\n")
