@@ -10,7 +10,7 @@ import sys
 
 import harness
 
-for module in ("in_memory", "descending", "analysing", "from_files", "by_level"):
+for module in ("in_memory", "descending", "analysing", "from_files", "by_level", "robust"):
     importlib.import_module(module)
 
 

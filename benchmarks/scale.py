@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 
+import numpy as np
+import polars as pl
 from harness import FOLDER, table
 
 import timsah as tm
@@ -13,7 +15,7 @@ ROWS = 5_000_000
 TIMED = """
 import sys, time, timsah as tm
 start = time.perf_counter()
-fit = tm.lm("y ~ .", [sys.argv[1]] * int(sys.argv[2]))
+fit = getattr(tm, sys.argv[3])("y ~ .", [sys.argv[1]] * int(sys.argv[2]))
 fit.tidy()
 peak = next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM"))
 seconds = time.perf_counter() - start
@@ -21,9 +23,11 @@ print(f"{fit.glance()['nobs'][0]:,} rows: {seconds:.1f} s, peak {int(peak) * 1.0
 """
 
 
-def in_a_new_process(path, copies, **environment):
+def in_a_new_process(path, copies, function="lm", **environment):
     subprocess.run(
-        [sys.executable, "-c", TIMED, path, str(copies)], env=os.environ | environment, check=True
+        [sys.executable, "-c", TIMED, path, str(copies), function],
+        env=os.environ | environment,
+        check=True,
     )
 
 
@@ -62,5 +66,14 @@ if __name__ == "__main__":
         in_a_new_process(path, 1, NUMBA_CACHE_DIR=str(FOLDER / "cache"))
     for copies in (20, 200):
         in_a_new_process(path, copies)
+    # Copies would be ties, so these get rows of their own.
+    (folder := FOLDER / "heavy").mkdir()
+    for seed in range(20):
+        noise = np.random.default_rng(seed).standard_t(3, ROWS)
+        data = table(ROWS, 10, seed).with_columns(y=pl.col("x0") - pl.col("x1") + noise)
+        data.cast(pl.Float32).write_parquet(folder / f"{seed}.parquet")
+    for function in ("rlm", "rq"):
+        print(f"{function}, ", end="", flush=True)
+        in_a_new_process(folder, 1, function)
     for count in (1, 2):
         on_workers(path, count)

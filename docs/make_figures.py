@@ -1,4 +1,4 @@
-"""Draws the tutorial's figures by running its code: python docs/make_figures.py
+"""Draws the manual's figures by running its code: python docs/make_figures.py
 
 A block's last expression is saved under the name of the picture that follows the block.
 """
@@ -11,7 +11,8 @@ DOCS = Path(__file__).parent
 BLOCK = re.compile(r"```python\n(.*?)```(?:\s*!\[[^]]*\]\(([^)]+)\))?", re.DOTALL)
 
 names = {}
-for code, picture in BLOCK.findall((DOCS / "tutorial.md").read_text(encoding="utf-8")):
+text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("tutorial.md", "robust.md"))
+for code, picture in BLOCK.findall(text):
     statements = ast.parse(code).body
     last = statements.pop() if picture else None
     exec(ast.unparse(statements), names)

@@ -138,8 +138,15 @@ class Effects:
         even = np.linspace(least, most, count)
         return Numbers(np.union1d(even, own if len(own) <= MOST_LEVELS else []), column.kind)
 
+    @property
+    def is_fan(self) -> bool:
+        """Whether several quantiles are drawn."""
+        return any(other.tau for other in self.companions)
+
     def splitter(self) -> str | None:
-        """The first factor whose levels are few enough for a line each."""
+        """The first factor whose levels are few enough for a line each, unless in a fan."""
+        if self.is_fan:
+            return None
         factors = (name for name in self.columns if not self.is_numeric(name))
         return next((f for f in factors if len(self.categories(f).names) <= MOST_LINES), None)
 

@@ -146,18 +146,15 @@ class Gram:
         reach = (np.abs(combination.hi) * self.norms).sum(axis=-1)
         return float((products * combination).total().hi.sum()), float(np.square(reach).sum())
 
-    def fitted_spread(
-        self, coefficients: Coefficients, beside: Coefficients | None = None
-    ) -> float:
-        """The root mean square of Xβ; 0 if it is only rounding `beside` another β's terms."""
+    def fitted_spread(self, coefficients: Coefficients) -> float:
+        """The root mean square of Xβ, in the user's units."""
         beta = coefficients.scaled
         squares = abs(float(((self.total[X, X] * beta).total() * beta).total().hi))
-        if (
-            beside
-            and squares <= DATA_ROUNDING**2 * (np.abs(beside.scaled.hi) @ self.norms[:-1]) ** 2
-        ):
-            return 0.0
         return float(self._per_unit_weight(squares, self.scaling.response, 0.5))
+
+    def reach(self, coefficients: Coefficients) -> float:
+        """The size of the terms that add up to a typical row's Xβ."""
+        return float(self.spreads(centred=False) @ np.abs(np.nan_to_num(coefficients.values)))
 
     def xwx(self, centres: Absorbed | None = None) -> DoubleDouble:
         """X'WX. An absorbed factor's levels are centred on `centres`, which another W may give."""

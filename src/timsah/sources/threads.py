@@ -2,11 +2,13 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -14,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SETTINGS = ("TIMSAH_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS")
+_limiting = threading.Lock()
 
 
 def thread_count() -> int:
@@ -52,3 +55,23 @@ def _in_order(function: Callable[[Item], Result], rest: Iterator[Item]) -> Itera
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def without_blas_threads() -> Iterator[None]:
+    """For narrow matrices, where BLAS's threads only spin and take the processors from ours."""
+    if not _limiting.acquire(blocking=False):  # another fit will restore the setting
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _limiting.release()

@@ -90,10 +90,10 @@ class Picker:
 
     def split(
         self, bands: Sequence[Band], first: Residuals
-    ) -> tuple[tuple[Gathered, ...], CrossProducts]:
-        """Each band's rows, and X' times the multipliers that all the rows have by their side."""
+    ) -> tuple[tuple[Gathered, ...], tuple[int, ...], CrossProducts]:
+        """Each band's rows, the count below its fit, and X' times the multipliers by side."""
         matrix, counted = first.matrix, first.counted
-        lengths, taken, pulls = self.lengths(matrix), [], []
+        lengths, taken, below, pulls = self.lengths(matrix), [], [], []
         for band in bands:
             residuals = first if band is bands[0] else band.predictor.residuals(matrix)
             distances = band.distances(residuals)
@@ -109,8 +109,9 @@ class Picker:
             if first.frame.weights is not None:
                 pull *= first.frame.weights / self.mean_weight
             taken.append(near)
+            below.append(int(np.count_nonzero(distances < 0)))
             pulls.append(pull)
-        return tuple(taken), matrix.cross_products(None, pulls)
+        return tuple(taken), tuple(below), matrix.cross_products(None, pulls)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,19 +143,21 @@ class Trial:
     predictor: LinearPredictor
     most: int
 
-    def check(self, mean_weight: float, residuals: Residuals) -> tuple[Crossed, float]:
-        """Given its own residuals, the rows that are no longer on their side, and the loss."""
+    def check(self, mean_weight: float, residuals: Residuals) -> tuple[Crossed, int, float]:
+        """From its residuals: the rows that changed sides, how many were below, and the loss."""
         band, frame, after = self.band, residuals.frame, residuals.values
         base = band.predictor.residuals(residuals.matrix)
         before = band.distances(base)
-        rows = np.flatnonzero(((before < 0) != (after < 0)) & residuals.counted)
+        was_below = before < 0
+        rows = np.flatnonzero((was_below != (after < 0)) & residuals.counted)
         rows = rows[np.abs(after[rows]) > band.tie + DATA_ROUNDING * np.abs(frame.response[rows])]
         progress = before[rows] / (before[rows] - after[rows])
         if len(rows) > self.most:
             first = np.argpartition(progress, self.most)[: self.most]
             rows, progress = rows[first], progress[first]
         crossed = Gathered(frame.size, (Rows.of(base, rows, mean_weight),))
-        return Crossed(crossed, (progress,), self.most), loss_of(residuals, band.tau)
+        below = int(np.count_nonzero(was_below))
+        return Crossed(crossed, (progress,), self.most), below, loss_of(residuals, band.tau)
 
 
 def loss_of(residuals: Residuals, tau: float) -> float:
@@ -167,7 +170,7 @@ def loss_of(residuals: Residuals, tau: float) -> float:
 
 def check_all(
     trials: Sequence[Trial], mean_weight: float, first: Residuals
-) -> tuple[tuple[Crossed, float], ...]:
+) -> tuple[tuple[Crossed, int, float], ...]:
     """`first` are the residuals of the first trial."""
     return tuple(
         trial.check(mean_weight, trial.predictor.residuals(first.matrix) if k else first)

@@ -4,12 +4,17 @@ Each row has a multiplier's room below and above (`low` + `high` = 1), and its r
 and positive parts (`under`, `over`). Newton's steps drive low × under and high × over to 0.
 """
 
+import math
+
 import numpy as np
 
-from timsah.base.arrays import Floats
-from timsah.estimators.quantile.program import Program, typical_size
+from timsah.base.arrays import Floats, Integers
+from timsah.estimators.quantile.program import Outside, Program, multipliers, typical_size
 
 _MOST_STEPS = 50
+_GAP, _ROUGH_GAP = 1e-6, 1e-2
+_BALANCED = 1e-3  # in rows
+_TALL_ROWS, _THINNING = 10_000, 8
 _TO_BOUNDARY = 0.9995
 # Only a residual's sign counts once it is this many typical ones, and more would slow the steps.
 _CLIPPED = 1e4
@@ -22,8 +27,8 @@ def _reach(*shares: Floats) -> float:
     return _TO_BOUNDARY / max(_TO_BOUNDARY, *(-share.min() for share in shares))
 
 
-def approach(program: Program, gap: float) -> tuple[Floats, Floats]:
-    """δ and the multipliers, with a duality gap of this share of a typical residual in each row."""
+def _newton(program: Program, gap: float) -> tuple[Floats, Floats, bool]:
+    """δ, the multipliers, and whether they balance. `gap` is a share of a typical residual."""
     z, tau, unit = program.z, program.tau, typical_size(program.r) or 1.0
     width, count = z.shape
     r = np.clip(program.r / unit, -_CLIPPED, _CLIPPED)
@@ -32,12 +37,12 @@ def approach(program: Program, gap: float) -> tuple[Floats, Floats]:
     under = over / (2 * over - 1)
     over, under = np.where(r > 0, over, under), np.where(r > 0, under, over)
     low, high, delta = 0.5 / under, 0.5 / over, np.zeros(width)
-    target = (1 - tau) * z.sum(axis=1) - program.pull
+    target = (1 - tau) * z.sum(axis=1) - program.outside.pull
     ridge, scaled = _RIDGE * count, np.empty_like(z)
     for _ in range(_MOST_STEPS):
         mean = (np.einsum("i,i", low, under) + np.einsum("i,i", high, over)) / (2 * count)
         excess = z @ low - target - ridge * delta
-        if mean < gap and np.abs(excess).max() < 1e-3:
+        if mean < gap and np.abs(excess).max() < _BALANCED:
             break
         per_low, per_high = 1 / low, 1 / high
         give = 1 / (under * per_low + over * per_high)
@@ -74,4 +79,40 @@ def approach(program: Program, gap: float) -> tuple[Floats, Floats]:
         under += dual * to_under
         over += dual * to_over
         delta += dual * move
-    return delta * unit, low + (tau - 1)
+    return delta * unit, low + (tau - 1), bool(np.abs(z @ low - target).max() < 0.01 + 1e-7 * count)
+
+
+def _part(program: Program, rows: Integers, weights: Floats | float, r: Floats) -> Program:
+    """Some rows, with a pull that gives them the whole program's gradient where residuals are r."""
+    z, signs = program.z.take(rows, axis=1) * weights, multipliers(r, program.tau)
+    pull = program.outside.pull + program.z @ signs - z @ signs[rows]
+    return Program(z, r[rows] * weights, program.tau, Outside(pull))
+
+
+def _by_parts(program: Program) -> tuple[Floats, Floats, bool] | None:
+    """From a sample, and then from the rows near its fit. None if that leaves signs wrong."""
+    z, r, lengths = program.z, program.r, program.lengths
+    stands_out = lengths > 3 * lengths.mean()
+    drawn = stands_out.copy()
+    drawn[::_THINNING] = True
+    rows = np.flatnonzero(drawn)
+    sample = _part(program, rows, np.where(stands_out[rows], 1.0, _THINNING), r)
+    first, _, balances = _newton(sample, _ROUGH_GAP)
+    before = r - first @ z
+    # Only the rows that changed sides add to the sample's error.
+    error = math.sqrt(len(z) * _THINNING * np.count_nonzero((before < 0) != (r < 0)))
+    if not balances or (count := int(8 * error) + 30 * len(z)) > len(r) // 2:
+        return None
+    rows = np.argpartition(np.abs(before) / (lengths + np.finfo(float).eps), count)[:count]
+    second, own, balances = _newton(_part(program, rows, 1.0, before), _GAP)
+    crossed = (before - second @ z < 0) != (before < 0)
+    crossed[rows], guessed = False, multipliers(before, program.tau)
+    guessed[rows] = own
+    return (first + second, guessed, True) if balances and crossed.sum() <= len(z) else None
+
+
+def approach(program: Program) -> tuple[Floats, Floats, bool]:
+    """δ near the minimum, the multipliers, and whether they balance, as they do if there is one."""
+    width, count = program.z.shape
+    is_tall = count > max(_TALL_ROWS, 50 * _THINNING * width)
+    return (is_tall and _by_parts(program)) or _newton(program, _GAP)

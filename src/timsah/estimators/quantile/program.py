@@ -6,11 +6,21 @@
 each row a multiplier a in [τ - 1, τ], with Σ a z + pull = 0: τ above the fit, and τ - 1 below.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from timsah.base.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Outside:
+    """The rows that are left out."""
+
+    pull: Floats
+    slack: float = 0.0  # the rounding of `pull`
+    reach: float = 0.0  # if not 0, a way without end must be proved, and followed this far
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +30,13 @@ class Program:
     z: Floats  # a row for each coordinate, and a column for each row of data
     r: Floats
     tau: float
-    pull: Floats
+    outside: Outside
     tie: Floats | float = 0.0  # a residual under this is only the data's rounding
-    slack: float = 0.0  # the rounding of `pull`
+
+    @functools.cached_property
+    def lengths(self) -> Floats:
+        """Of each row's z."""
+        return np.asarray(np.sqrt(np.einsum("ji,ji->i", self.z, self.z)))
 
 
 def multipliers(residuals: Floats, tau: float) -> Floats:

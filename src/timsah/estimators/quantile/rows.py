@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from timsah.base.arrays import Floats, Integers
-from timsah.estimators.quantile.program import Program, typical_size
+from timsah.estimators.quantile.program import Outside, Program, typical_size
 from timsah.estimators.quantile.simplex import Vertex, minimise
 from timsah.matrix.gram import DATA_ROUNDING
 from timsah.matrix.orthonormal import Orthonormal, residuals_of
 from timsah.matrix.predictor import Residuals
+from timsah.matrix.regression import OUR_ROUNDING
 from timsah.matrix.scaling import Coefficients
 
 # A move of this many residuals leaves them too few digits, so they are taken afresh after it.
@@ -102,17 +103,16 @@ def solve_rows(
     start: Coefficients,
     rows: Rows,
     tau: float,
-    pull: Floats | None = None,
+    outside: Outside | None = None,
     tie: float = 0.0,
-    slack: float = 0.0,
 ) -> Solved:
-    """`pull`, `tie` and `slack` are as in `Program`."""
+    """A residual under `tie` counts as 0."""
     z = axes.columns(rows.x)
-    lengths, pull = np.sqrt(np.einsum("ji,ji->i", z, z)), np.zeros(len(z)) if pull is None else pull
+    outside = outside or Outside(np.zeros(len(z)))
     z *= rows.weights
     ties = (tie + DATA_ROUNDING * np.abs(rows.y)) * rows.weights
     for _ in range(_MOST_RESTARTS):
-        vertex = minimise(Program(z, rows.residuals * rows.weights, tau, pull, ties, slack))
+        vertex = minimise(program := Program(z, rows.residuals * rows.weights, tau, outside, ties))
         start, residuals = _through(axes, start, vertex, rows, z), rows.residuals
         left = residuals - vertex.delta @ z / rows.weights
         move = float(np.abs(vertex.delta).max())
@@ -122,7 +122,9 @@ def solve_rows(
             break
         rows = rows.at(start)
         left = rows.residuals
+        ours = OUR_ROUNDING * axes.gram.reach(start)
+        ties = (tie + ours + DATA_ROUNDING * np.abs(rows.y)) * rows.weights
         real = left * (np.abs(left) * rows.weights > ties)
         if not real.any() or _LONG_MOVE * typical_size(real) > move:
             break
-    return Solved(start, vertex, left, lengths)
+    return Solved(start, vertex, left, program.lengths / rows.weights)

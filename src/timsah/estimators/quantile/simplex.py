@@ -14,14 +14,13 @@ import numpy as np
 from timsah.base.arrays import Floats, Integers, Mask
 from timsah.base.errors import TimsahError
 from timsah.estimators.quantile.interior import approach
-from timsah.estimators.quantile.program import Program, multipliers, typical_size
+from timsah.estimators.quantile.program import Outside, Program, multipliers, typical_size
 
 _ROUNDING = 1e-11  # of a sum of products of coordinates, beside its terms
 _DEPENDENT = 1e-7  # a row that leaves this share of itself outside the basis adds nothing to it
 _ON_BOUND = 1e-10  # a multiplier this near a bound is on it
 _SHRINKING = 1e-7  # of the multipliers' range, to see whether it has room to spare
 _FAR = 1e6  # typical residuals, along a way that has no end
-_GAP = 1e-7
 _FEW_COORDINATES, _FEW_ENTRIES = 8, 4000  # up to which pivots alone are quicker
 
 
@@ -37,10 +36,11 @@ class Vertex:
 def _nearest_basis(z: Floats, distances: Floats) -> tuple[Integers, Floats]:
     """The nearest rows that are independent, and their matrix, filled out to full rank."""
     width = len(z)
-    order, chosen, free = np.argsort(distances), list[int](), np.eye(width)
-    start, size = 0, 2 * width
-    while len(chosen) < width and start < len(order):
-        rows = order[start : start + size]
+    chosen, free, count = list[int](), np.eye(width), 0
+    while len(chosen) < width and count < len(distances):
+        count = min(8 * count or 2 * width, len(distances))
+        rows = np.argpartition(distances, count - 1)[:count]
+        rows = rows[np.argsort(distances[rows])]
         lengths = np.einsum("ji,ji->i", z[:, rows], z[:, rows])
         left = free @ z[:, rows]
         while (new := np.einsum("ji,ji->i", left, left) > _DEPENDENT**2 * lengths).any():
@@ -49,7 +49,6 @@ def _nearest_basis(z: Floats, distances: Floats) -> tuple[Integers, Floats]:
             along = left[:, first] / np.linalg.norm(left[:, first])
             free -= np.outer(along, along @ free)
             left -= np.outer(along, along @ left)
-        start, size = start + size, 4 * size
     missing = width - len(chosen)
     filler = np.linalg.svd(free)[2][:missing] if missing else np.empty((0, width))
     return np.array(chosen + [-1] * missing), np.vstack([z[:, chosen].T, filler])
@@ -76,7 +75,7 @@ def _stopping_row(steps: Floats, ties: Floats, rises: Floats, fall: float) -> in
 class _Simplex:
     def __init__(self, program: Program, near: Floats) -> None:
         z = program.z
-        self.program, self.lengths = program, np.sqrt(np.einsum("ji,ji->i", z, z))
+        self.program, self.lengths = program, program.lengths
         distances = np.abs(program.r - near @ z) / (self.lengths + np.finfo(float).eps)
         self.basis, self.matrix = _nearest_basis(z, distances)
         self.heights = np.where(self.basis >= 0, program.r[self.basis], self.matrix @ near)
@@ -108,12 +107,14 @@ class _Simplex:
         """Given the other multipliers, how far past a bound the basis's are, and which bound."""
         program, real = self.program, self.basis >= 0
         others[self.rows] = 0.0
-        own = -(program.z @ others + program.pull) @ self.inverse - real * (program.tau - 0.5)
+        own = -(program.z @ others + program.outside.pull) @ self.inverse - real * (
+            program.tau - 0.5
+        )
         return np.abs(own) - 0.5 * real, np.where(own > 0, 1.0, -1.0)
 
     @property
     def _tolerance(self) -> Floats:
-        slack = self.program.slack + 1e-15 * len(self.r)
+        slack = self.program.outside.slack + 1e-15 * len(self.r)
         return np.asarray(_ON_BOUND + slack * np.abs(self.inverse).sum(axis=0))
 
     def is_proved_by(self, guessed: Floats) -> bool:
@@ -125,13 +126,12 @@ class _Simplex:
         """Whether the rows on the fit could still balance the others with less than their all."""
         program, on = self.program, self.tied.copy()
         on[self.rows], margin = True, _SHRINKING * min(program.tau, 1 - program.tau)
-        pull = program.z @ (multipliers(self.residuals, program.tau) * ~on) + program.pull
+        pull = program.z @ (multipliers(self.residuals, program.tau) * ~on) + program.outside.pull
         shrunk = Program(
             program.z[:, on],
             self.nudge[on],
             (program.tau - margin) / (1 - 2 * margin),
-            pull / (1 - 2 * margin),
-            slack=program.slack,
+            Outside(pull / (1 - 2 * margin), program.outside.slack, reach=1.0),
         )
         return minimise(shrunk).basis is not None
 
@@ -158,7 +158,7 @@ class _Simplex:
         rates, fall = rates[met], excess[leaving] - tolerance[leaving]
         stop = _stopping_row(self.residuals[met] / rates, nudged[met] / rates, np.abs(rates), fall)
         if stop is None:
-            far = _FAR * (typical_size(self.r) or 1.0) / norms[leaving]
+            far = max(_FAR * typical_size(self.r), program.outside.reach) / norms[leaving]
             return Vertex(self.delta + far * direction)
         row = self.basis[leaving] = met[stop]
         self.matrix[leaving], self.heights[leaving] = program.z[:, row], self.r[row]
@@ -171,20 +171,24 @@ def minimise(program: Program) -> Vertex:
     width, count = program.z.shape
     near, guessed = np.zeros(width), None
     if count and (width > _FEW_COORDINATES or width * count > _FEW_ENTRIES):
-        near, guessed = approach(program, _GAP)
-        if np.abs(program.z @ guessed + program.pull).max() > 0.01 + 1e-7 * count:
-            far = np.linalg.norm(near) > 1e3 * typical_size(program.r)
-            if far and program.pull.any():
-                return Vertex(near)
+        near, guessed, balances = approach(program)
+        is_far = not balances and np.linalg.norm(near) > 1e3 * typical_size(program.r)
+        if is_far and program.outside.pull.any() and not program.outside.reach:
+            return Vertex(near)
     if not count:
-        return Vertex(program.pull * _FAR)
+        return Vertex(program.outside.pull * program.outside.reach)
     simplex = _Simplex(program, near)
     if guessed is not None and simplex.is_proved_by(guessed):
         return Vertex(simplex.delta, simplex.basis, True)
     for _ in range(1000 + 200 * width):
         if vertex := simplex.pivot():
             return vertex
-    raise TimsahError(
+    raise not_reached()
+
+
+def not_reached() -> TimsahError:
+    """The error in place of an answer that is not proved."""
+    return TimsahError(
         "The quantile fit did not reach its minimum: the columns are too nearly dependent on the "
         "rows near it. Drop a term, or merge rare levels."
     )

@@ -8,10 +8,12 @@
 A check that finds none proves the minimum, so chance decides only the time. Several τ share passes.
 """
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -22,17 +24,18 @@ from timsah.base.folds import Fold
 from timsah.base.progress import progress
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.estimators.quantile import bands
-from timsah.estimators.quantile.bands import Band, Picker, Trial
-from timsah.estimators.quantile.program import check_loss, multipliers, typical_size
+from timsah.estimators.quantile.bands import Band, Crossed, Picker, Trial
+from timsah.estimators.quantile.program import Outside, check_loss, multipliers, typical_size
 from timsah.estimators.quantile.rows import Rows, Solved, solve_rows
+from timsah.estimators.quantile.simplex import not_reached
 from timsah.matrix.gram import DATA_ROUNDING, Gram
 from timsah.matrix.orthonormal import Orthonormal
 from timsah.matrix.passes import scan
-from timsah.matrix.predictor import LinearPredictor
+from timsah.matrix.predictor import LinearPredictor, Residuals
 from timsah.matrix.row_variance import RowVariance
 from timsah.matrix.scaling import Coefficients
-from timsah.sources.source import Request
-from timsah.sources.threads import in_order
+from timsah.sources.source import data_changed
+from timsah.sources.threads import in_order, without_blas_threads
 
 PURPOSE = "A quantile fit"
 WHOLE_ROWS = 10_000  # up to which a sample saves nothing
@@ -42,6 +45,7 @@ _ROWS_PER_COORDINATE = 60  # with fewer, a band's sample would not narrow the ba
 _MOST_ERRORS = 3.6  # a band's half-width, in standard errors of the fit
 _JITTER, _TIE = 1e-5, 1e-11  # as shares of a typical residual
 _PULL_ROUNDING = 1e-16  # for each row that is summed
+_FAR = 1e6
 _MOST_STAGES, _MOST_CHECKS = 12, 200
 
 
@@ -56,11 +60,23 @@ class Minimum:
 
 
 @dataclass(frozen=True, eq=False)
+class _Near:
+    """A band's rows, and the pull of the others."""
+
+    band: Band
+    rows: Rows
+    pull: Floats
+    below: int  # how many of all the rows were below, which a later pass must confirm
+    misses: int = 0  # how often a move that seemed endless crossed no further row
+
+
+@dataclass(frozen=True, eq=False)
 class _Search:
     """What the passes of one model share."""
 
     start: LeastSquares
     axes: Orthonormal
+    together: int = 1  # how many τ share a pass
 
     @functools.cached_property
     def mean_weight(self) -> float:
@@ -86,9 +102,11 @@ class _Search:
         wanted = max((self.start.nobs * rank) ** (2 / 3) / 2, _ROWS_PER_COORDINATE * rank)
         return int(min(wanted, self.most_rows))
 
-    def _request(self, count: int) -> Request:
-        request = self.start.model.request
-        return replace(request, derived=request.derived + count)
+    def _scan(self, predictor: LinearPredictor, function: Callable[[Residuals], Any]) -> Any:
+        """Every pass asks for the same, so that its batches, and so their jitter, are the same."""
+        model = self.start.model
+        request = replace(model.request, derived=model.request.derived + self.together)
+        return scan(model, predictor, Fold(function), PURPOSE, request)
 
     def _predictor(self, coefficients: Coefficients) -> LinearPredictor:
         return self.start.predictor.moved_to(coefficients)
@@ -138,91 +156,93 @@ class _Search:
         error = math.sqrt(self.axes.rank * tau * (1 - tau) / len(sample))
         return self._narrowed(band, sample, solved, error)
 
-    def _split(self, each: Sequence[Band]) -> list[tuple[Rows, Floats]]:
-        """Each band's rows and pull."""
-        model, fold = self.start.model, Fold(functools.partial(self.picker.split, each))
-        taken, sums = scan(model, each[0].predictor, fold, PURPOSE, self._request(len(each)))
+    def _split(self, each: Sequence[Band]) -> list[_Near]:
+        taken, below, sums = self._scan(
+            each[0].predictor, functools.partial(self.picker.split, each)
+        )
         extra = range(len(sums.exponents) - len(each), len(sums.exponents))
-        pulls = self.axes.products(Gram.of(model.design, sums, extra))
-        return [(near.rows, pull) for near, pull in zip(taken, pulls, strict=True)]
+        pulls = self.axes.products(Gram.of(self.start.model.design, sums, extra))
+        return list(map(_Near, each, (near.rows for near in taken), pulls, below))
 
-    def _refined(self, band: Band, error: float, rows: Rows, pull: Floats) -> tuple[Band, float]:
+    def _pull_of(self, rows: Rows, sides: Floats, tau: float) -> Floats:
+        return self.axes.columns(rows.x) @ (multipliers(sides, tau) * rows.weights)
+
+    def _refined(self, near: _Near, error: float) -> tuple[Band, float]:
         """From a sample of a band. Only the rows that change sides then add to the error."""
-        base = band.predictor.coefficients
+        band, rows, base = near.band, near.rows, near.band.predictor.coefficients
         rows = replace(rows, y=rows.y + (rows.residuals - rows.at(base).residuals))  # the jitter
-        own = self.axes.columns(rows.x) @ (multipliers(rows.residuals, band.tau) * rows.weights)
-        solved = solve_rows(self.axes, base, rows, band.tau, pull - own)
+        pull = near.pull - self._pull_of(rows, rows.residuals, band.tau)
+        solved = solve_rows(self.axes, base, rows, band.tau, Outside(pull))
         if solved.vertex.basis is None:  # the band missed the fit, so try a wider one
             edges = band.edges[0] * 3, band.edges[1] * 3
             return replace(band, edges=edges, kept=band.kept / 3), 3 * error
         error = math.sqrt(self.axes.rank * error / (band.kept * self.start.nobs))
         return self._narrowed(band, rows, solved, error)
 
-    def _bands(self, sample: Rows, taus: Sequence[float]) -> list[tuple[Band, Rows, Floats]]:
-        """For each τ, a band whose rows are all at hand, with the pull of the others."""
-        pending = dict(enumerate(in_order(functools.partial(self._pilot, sample), taus)))
-        found: dict[int, tuple[Band, Rows, Floats]] = {}
+    def _bands(self, sample: Rows, taus: Sequence[float]) -> dict[float, _Near]:
+        """For each τ, a band whose rows are all at hand."""
+        pending, found = (
+            list(in_order(functools.partial(self._pilot, sample), taus)),
+            dict[float, _Near](),
+        )
         for stage in range(_MOST_STAGES, -1, -1):
-            each = [band if stage else _shrunk(band) for band, _ in pending.values()]
-            for k, band, (rows, pull) in zip(list(pending), each, self._split(each), strict=True):
-                _, error = pending.pop(k)
-                if band.kept < 1:
-                    pending[k] = self._refined(band, error, rows, pull)
-                else:
-                    found[k] = band, rows, pull
             if not pending:
                 break
-        return [found[k] for k in range(len(taus))]
+            each = self._split([band if stage else _shrunk(band) for band, _ in pending])
+            found |= {near.band.tau: near for near in each if near.band.kept == 1}
+            errors = (error for _, error in pending)
+            sampled = [pair for pair in zip(each, errors, strict=True) if pair[0].band.kept < 1]
+            pending = list(in_order(lambda pair: self._refined(*pair), sampled))
+        return found
 
-    def _solved(self, near: tuple[Band, Rows, Floats]) -> Solved:
-        (band, rows, pull), slack = near, _PULL_ROUNDING * self.start.nobs
-        base = band.predictor.coefficients
-        return solve_rows(self.axes, base, rows, band.tau, pull, band.tie, slack)
+    def _solved(self, near: _Near) -> Solved:
+        band, slack = near.band, _PULL_ROUNDING * self.start.nobs
+        outside = Outside(
+            near.pull, slack, band.tie / _TIE * _FAR**near.misses if near.misses else 0.0
+        )
+        return solve_rows(
+            self.axes, band.predictor.coefficients, near.rows, band.tau, outside, band.tie
+        )
+
+    def _widened(self, near: _Near, solved: Solved, crossed: Crossed) -> _Near | None:
+        """With the rows that crossed first, or None if the solution stands."""
+        wrong, rows = crossed.gathered.rows, near.rows
+        new = np.flatnonzero(~np.isin(wrong.positions, rows.positions, assume_unique=True))
+        if not len(new):
+            return replace(near, misses=near.misses + 1) if solved.vertex.basis is None else None
+        first = np.argsort(np.concatenate(crossed.progress)[new])[: crossed.most]
+        wrong = wrong.only(new[first])
+        pull = self._pull_of(wrong, -wrong.at(solved.coefficients).residuals, near.band.tau)
+        return replace(near, rows=Rows.joined([rows, wrong]), pull=near.pull - pull)
 
     def banded(self, sample: Rows, taus: Sequence[float]) -> list[Minimum]:
         """With only the rows near each fit written out."""
-        pending, found = dict(enumerate(self._bands(sample, taus))), dict[int, Minimum]()
+        pending, found = self._bands(sample, taus), dict[float, Minimum]()
         for _ in range(_MOST_CHECKS):
             solutions = list(in_order(self._solved, pending.values()))
             trials = [
-                Trial(band, self._predictor(solved.coefficients), len(rows) + self.sample_rows)
-                for (band, rows, _), solved in zip(pending.values(), solutions, strict=True)
+                Trial(near.band, self._predictor(solved.coefficients), len(near.rows) + len(sample))
+                for near, solved in zip(pending.values(), solutions, strict=True)
             ]
-            fold = Fold(functools.partial(bands.check_all, trials, self.mean_weight))
-            checks = scan(self.start.model, trials[0].predictor, fold, PURPOSE)
-            for k, solved, (crossed, loss) in zip(list(pending), solutions, checks, strict=True):
-                band, rows, pull = pending.pop(k)
-                wrong, progress = crossed.gathered.rows, np.concatenate(crossed.progress)
-                new = np.flatnonzero(~np.isin(wrong.positions, rows.positions))
-                if len(new):
-                    wrong = wrong.only(
-                        new[np.argsort(progress[new])[: len(rows) + self.sample_rows]]
-                    )
-                    # A row that has crossed was on the other side of where it is now.
-                    sides = -wrong.at(solved.coefficients).residuals
-                    own = self.axes.columns(wrong.x) @ (
-                        multipliers(sides, band.tau) * wrong.weights
-                    )
-                    pending[k] = band, Rows.joined([rows, wrong]), pull - own
-                elif solved.vertex.basis is None:
-                    raise _unsettled()
+            check = functools.partial(bands.check_all, trials, self.mean_weight)
+            checks = self._scan(trials[0].predictor, check)
+            for tau, solved, (crossed, below, loss) in zip(
+                list(pending), solutions, checks, strict=True
+            ):
+                if (near := pending.pop(tau)).below != below:
+                    raise data_changed()
+                if wider := self._widened(near, solved, crossed):
+                    pending[tau] = wider
                 else:
-                    found[k] = Minimum(band.tau, solved.coefficients, loss, solved.vertex.is_unique)
+                    found[tau] = Minimum(tau, solved.coefficients, loss, solved.vertex.is_unique)
             if not pending:
-                return [found[k] for k in range(len(taus))]
-        raise _unsettled()
+                return [found[tau] for tau in taus]
+        raise not_reached()
 
 
 def _shrunk(band: Band) -> Band:
     """A band that is narrow enough to take whole. The checks make up for what it misses."""
     return replace(band, edges=(band.edges[0] * band.kept, band.edges[1] * band.kept), kept=1.0)
-
-
-def _unsettled() -> TimsahError:
-    return TimsahError(
-        "The quantile fit did not reach its minimum. If the data's rows come in another order on "
-        "each reading, fit a collected table; otherwise drop a term, or merge rare levels."
-    )
 
 
 def minima(start: LeastSquares, taus: Sequence[float]) -> list[Minimum]:
@@ -233,12 +253,14 @@ def minima(start: LeastSquares, taus: Sequence[float]) -> list[Minimum]:
             f"rq takes up to {limits.QUANTILE_COLUMNS:,} coefficients, and this model has "
             f"{model.gram.width:,}. Merge rare levels, or use rlm()."
         )
-    if start.is_exact or not start.rank:
+    if start.is_perfect or not start.rank:
         fold = Fold(functools.partial(bands.losses, taus))
         losses = scan(model, start.predictor, fold, PURPOSE)
         return [Minimum(t, start.coefficients, x, True) for t, x in zip(taus, losses, strict=True)]
-    with progress("Fitting quantiles") as report:
-        if start.nobs <= max(WHOLE_ROWS, 3 * search.sample_rows):
+    is_small = start.nobs <= max(WHOLE_ROWS, 3 * search.sample_rows)
+    alone = contextlib.nullcontext() if is_small else without_blas_threads()
+    with progress("Fitting quantiles") as report, alone:
+        if is_small:
             everything = Fold(functools.partial(bands.everything, search.mean_weight))
             rows = Rows.joined(scan(model, start.predictor, everything, PURPOSE))
             solve, together = functools.partial(search.whole, rows), 1
@@ -246,7 +268,8 @@ def minima(start: LeastSquares, taus: Sequence[float]) -> list[Minimum]:
             draw = functools.partial(search.picker.sample, search.sample_rows / start.nobs)
             sample = scan(model, start.predictor, Fold(draw), PURPOSE).rows
             held = min(search.most_rows, 4 * search.sample_rows) * model.gram.width
-            solve, together = functools.partial(search.banded, sample), max(1, HELD_ENTRIES // held)
+            together = min(max(1, HELD_ENTRIES // held), len(taus))
+            solve = functools.partial(replace(search, together=together).banded, sample)
         found: list[Minimum] = []
         for first in range(0, len(taus), together):
             report(first / len(taus) or None)

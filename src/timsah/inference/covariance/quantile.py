@@ -20,7 +20,7 @@ from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.estimators.quantile.solution import PURPOSE, Minimum
 from timsah.expressions.learners import Moments
 from timsah.inference.covariance.covariance import Covariance, Label
-from timsah.matrix.gram import Gram
+from timsah.matrix.gram import DATA_ROUNDING, Gram
 from timsah.matrix.passes import row_quantiles, scan
 from timsah.matrix.predictor import LinearPredictor, Residuals
 from timsah.matrix.regression import Regression
@@ -33,6 +33,7 @@ _NORMAL = NormalDist()
 _NORMAL_IQR = 1.34
 # Two fits this near, beside their usual distance, meet at the row but for rounding.
 _MEETING = 1.5e-8
+_MAGNIFIED = 1e4
 
 
 def bandwidth(tau: float, rows: int) -> float:
@@ -58,6 +59,12 @@ class _Density:
     unit: float
 
 
+def _is_rounding(size: float, start: LeastSquares, fit: Minimum) -> bool:
+    """A fit through tied rows magnifies their rounding, but leaves it far under a residual."""
+    rounding, gram = DATA_ROUNDING * start.model.gram.reach(fit.coefficients), start.model.gram
+    return size <= max(rounding, min(_MAGNIFIED * rounding, _MEETING * fit.loss / gram.weight))
+
+
 def _between(gap: LinearPredictor, unit: float, residuals: Residuals) -> Floats:
     gaps = gap.values(residuals.matrix) / unit
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -66,7 +73,7 @@ def _between(gap: LinearPredictor, unit: float, residuals: Residuals) -> Floats:
 
 def _nid(start: LeastSquares, lower: Minimum, upper: Minimum) -> _Density | None:
     change = upper.coefficients - lower.coefficients
-    if not (unit := start.model.gram.fitted_spread(change, upper.coefficients)):
+    if _is_rounding(unit := start.model.gram.fitted_spread(change), start, upper):
         return None
     each = functools.partial(_between, start.predictor.moved_to(change), unit)
     return _Density(each, unit / (upper.tau - lower.tau))
@@ -91,7 +98,7 @@ def _ker(start: LeastSquares, fit: Minimum, mean_weight: float) -> _Density | No
     run = functools.partial(scan, start.model, predictor, purpose=PURPOSE)
     low, high = row_quantiles(run, functools.partial(_errors, mean_weight), [0.25, 0.75])
     spread = (high - low) / _NORMAL_IQR
-    if not spread > 1e-13 * start.model.gram.fitted_spread(fit.coefficients):
+    if _is_rounding(spread, start, fit):
         return None
     moments = run(Fold(functools.partial(_moments, mean_weight, spread)))
     spread *= min(1.0, math.sqrt(moments.scatter / (moments.n - 1)))

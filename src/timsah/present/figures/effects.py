@@ -60,18 +60,13 @@ class Painter:
     def _or(self, colour: Any) -> Any:
         return colour if self.colour is None else self.colour
 
-    @property
-    def _is_fan(self) -> bool:
-        return any(other.tau for other in self.effects.companions)
-
     def _style(self, other: Companion, level_colour: Any) -> dict[str, Any]:
-        """A quantile is told by its colour, or if levels have taken those, by its width."""
         if other.tau is None:
             return {"color": level_colour or GREY, "linestyle": "--", "linewidth": 1.3}
         place = self.effects.companions.index(other) / max(len(self.effects.companions) - 1, 1)
         own = matplotlib.colormaps["plasma"](0.8 * (1 - place))
         width = 2.4 - 3.2 * abs(other.tau - 0.5)
-        return {"color": self._or(level_colour or own), "linewidth": width}
+        return {"color": self._or(own), "linewidth": width}
 
     def _lines(
         self, size: int, varying: Mapping[str, Column], level_colour: Any = None
@@ -80,7 +75,7 @@ class Painter:
         for other in self.effects.companions:
             heights = self.effects.predict(size, varying, other.predictor).values
             yield heights, self._style(other, level_colour)
-        if not self._is_fan:
+        if not self.effects.is_fan:
             colour = self._or(level_colour or RED)
             yield self.effects.predict(size, varying).values, {"color": colour, "linewidth": 2}
 
@@ -91,7 +86,7 @@ class Painter:
 
     def _points(self, axes: Axes, x: Floats, y: Floats, here: Any, **look: Any) -> Artist:
         """Rows that a robust fit gives little weight are ringed."""
-        look["color"] = self._or(look.get("color") or (GREY if self._is_fan else BLUE))
+        look["color"] = self._or(look.get("color") or (GREY if self.effects.is_fan else BLUE))
         points = axes.scatter(x[here], y[here], **look, **canvas.dots(len(x)))
         if self.line and self.effects.weights is not None:
             low = (self.effects.weights < LOW_WEIGHT) & here
@@ -106,8 +101,8 @@ class Painter:
         for k in np.unique(np.linspace(0, len(others) - 1, min(len(others), 7)).round()):
             other = others[int(k)]
             name = f"τ = {other.tau:g}" if other.tau else self.words("least_squares")
-            entries.append((Line2D([], [], **self._style(other, GREY if by_level else None)), name))
-        if entries and not self._is_fan:
+            entries.append((Line2D([], [], **self._style(other, None)), name))
+        if entries and not self.effects.is_fan:
             own = Line2D([], [], color=self._or(GREY if by_level else RED), linewidth=2)
             entries.insert(0, (own, self.words("robust_fit")))
         if (

@@ -98,8 +98,7 @@ def _equation(estimates: Estimates, words: Words) -> list[tuple[str, str, str]]:
 
 
 def _effects(estimates: Estimates, found: Effects, words: Words) -> dict[str, Any]:
-    is_fan = any(other.tau for other in found.companions)
-    model, bandless = estimates.model, is_fan or not covers_rows(estimates)
+    model, bandless = estimates.model, found.is_fan or not covers_rows(estimates)
     band = None if bandless else Band.of(estimates, "confidence", 0.95)
     painter = effects.Painter(found, band, True, words)
     names, response = effects.default_panels(found)[:EFFECT_PANELS], label(model.formula.response)
@@ -112,7 +111,7 @@ def _effects(estimates: Estimates, found: Effects, words: Words) -> dict[str, An
                 ),
                 *size,
             ),
-            "alt": words("fan_alt" if is_fan else "effect_alt", response=response, name=name),
+            "alt": words("fan_alt" if found.is_fan else "effect_alt", response=response, name=name),
         }
         for name in names
     ]

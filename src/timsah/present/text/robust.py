@@ -35,6 +35,8 @@ def _coefficients(table: pl.DataFrame, count: int, decimals: int) -> list[str | 
         cells = [format_together(column, decimals) for column in (*values.T[:2], *rounded.T[2:])]
     else:
         cells = np.reshape(format_together(rounded.T.ravel()), (count, -1)).tolist()
+    room = max(len(cell) for column in cells for cell in column)
+    cells = [[cell.rjust(room) for cell in column] for column in cells]
     for column in cells:
         for k in np.flatnonzero(np.isnan(values[:, 0])):
             column[k] = "NA".rjust(len(column[k]))
