@@ -54,8 +54,8 @@ def against_r(estimator, rows, width, levels=0, from_csv=False, target=None):
         return estimator("y ~ .", path if from_csv else data).tidy()["estimate"].to_numpy()
 
     def agree(a, b):
-        """R stops early, and a factor's medians need not be unique."""
-        return np.allclose(a, b, atol=2e-3)
+        """Of the slopes alone, since a level's median need not be unique. MASS stops early."""
+        return np.allclose(a[1 : width + 1], b[1 : width + 1], atol=1e-4)
 
     return Contest(ours, peers, target, 200 if rows < 1000 else 5, agree)
 

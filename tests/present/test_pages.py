@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import FARM, REFERENCE, ROOT, timsah
 
 import timsah as tm
-from timsah.present.sentences import sentences
+from timsah.present.sentences import Target, sentences
 from timsah.present.wording import LANGUAGES, words_in
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -119,7 +119,7 @@ def test_the_command_on_the_page_reproduces_the_fit(visit):
 
 
 def said(formula, data=FARM):
-    return sentences(tm.lm(formula, data)._estimates, words_in("en"), 30)
+    return sentences(tm.lm(formula, data)._estimates, Target(), words_in("en"), 30)
 
 
 def test_sentences_are_right_for_logs_factors_and_interactions():
