@@ -132,3 +132,21 @@ def test_ties_leave_no_standard_errors():
         fit = tm.rq("y ~ x", table("mostly zero", 999, 0))
     assert values(fit) == [0, 0]
     assert fit.tidy()["std_error"].is_nan().all()
+
+
+@pytest.mark.parametrize("rows", [5, 1001, 20_001])
+def test_most_responses_may_be_huge(rows):
+    data = table("plain", rows, 3)
+    spoilt = pl.when(pl.int_range(rows) % 5 < 3)
+    formula = "y ~ x" if rows > 5 else "y ~ 1"
+    fit, expected = (
+        tm.rq(formula, data.with_columns(y=spoilt.then(y).otherwise("y")), 0.15)
+        for y in (1e12, 1e4)
+    )
+    close(fit.tidy()[:, 1:3], expected.tidy()[:, 1:3], 1e-9)
+
+
+def test_a_few_weights_may_dominate():
+    y = np.random.default_rng(9).normal(size=20)
+    fit = tm.rq("y ~ 1", {"y": y, "w": [1e10] * 2 + [1] * 18}, weights="w")
+    assert min(y[:2]) <= values(fit)[0] <= max(y[:2])

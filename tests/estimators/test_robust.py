@@ -74,7 +74,10 @@ def test_a_level_whose_rows_are_all_rejected(each_way):
     data = noisy(2).vstack(
         pl.DataFrame({"x": 0.0, "g": [9, 9], "y": [-900.0, 1000], "w": 1.0}, noisy(2).schema)
     )
-    fit = tm.rlm("y ~ x + factor(g)", data, psi="bisquare")
+    with pytest.warns(tm.TimsahWarning, match="no weight"):
+        fit = tm.rlm("y ~ x + factor(g)", data, psi="bisquare")
+    assert fit.tidy()["estimate"].is_nan().to_list() == [False] * 4 + [True]
+    assert fit.tidy()["std_error"].is_nan().to_list() == [False] * 4 + [True]
     assert fit.glance()["converged"][0]
     assert fit.augment()["robust_weight"][-2:].to_list() == [0, 0]
 
@@ -99,3 +102,19 @@ def test_rows_of_no_weight_and_aliased_columns(each_way):
 
 def test_a_huge_k_is_least_squares():
     close(values(tm.rlm("y ~ x", noisy(4), k=1e9)), values(tm.lm("y ~ x", noisy(4))))
+
+
+@pytest.mark.parametrize("psi", ["huber", "bisquare"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_scale_of_zero_in_decimals(psi, seed):
+    random = np.random.default_rng(seed)
+    x = random.integers(2 + seed, size=2000)
+    y = 0.3 + 0.2 * x + random.normal(size=2000) * (random.random(2000) < 0.3)
+    with pytest.warns(tm.TimsahWarning, match="Over half"):
+        close(values(tm.rlm("y ~ x", {"x": x, "y": y}, psi=psi)), [0.3, 0.2], 1e-14)
+
+
+def test_the_bisquare_finds_a_level_that_one_row_dragged_away(each_way):
+    y, g = np.random.default_rng(0).normal(size=60), np.arange(60) < 6
+    fit = tm.rlm("y ~ g", {"y": np.r_[1300, y[1:]], "g": g}, psi="bisquare")
+    assert abs(values(fit)[1]) < 1

@@ -76,3 +76,14 @@ def test_merging_summaries_equals_summarising_the_whole(formula, weights, cut):
 def test_thread_settings_are_respected(setting):
     with mock.patch.dict(os.environ, {setting: "3"}, clear=True):
         assert thread_count() == 3
+
+
+@pytest.mark.parametrize("errors", [{"vcov": "HC1"}, {"cluster": "g"}])
+def test_robust_tests_and_intervals_ignore_an_offset(errors):
+    steps = np.arange(50.0)
+    data = {"t": steps, "g": steps % 7, "y": steps / 10 + np.random.default_rng(0).normal(size=50)}
+    plain, moved = (tm.lm(f"y ~ {t}", data, **errors) for t in ("t", "I(t + 1.7e12)"))
+    close(moved.interval(data)["se_fit"], plain.interval(data)["se_fit"], 1e-7)
+    both = [fit.test(*(f"`{name}` = 0" for name in fit.coef)).table for fit in (plain, moved)]
+    close(*both, 1e-6)
+    assert tm.lm("y ~ 0", data, **errors).interval(data)["fit"].sum() == 0

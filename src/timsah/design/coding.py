@@ -2,7 +2,8 @@
 
 There are two numberings. *Columns* are R's: one per coefficient, then the response. *Places* are
 what rows are added into: 0 is nowhere, and a factor with a contrast matrix has a place per level.
-Treatment contrasts send their baseline nowhere, so without a matrix, column j is place j + 1.
+Treatment contrasts send their baseline nowhere, so with only those, column j is place j + 1.
+A *slot* is one entry of a row: a numeric column, and the place that it goes to.
 
 For y ~ x * g, where g has the levels a, b and c:
 

@@ -45,7 +45,7 @@ class Levels:
         return table
 
     def find(self, names: pl.Series) -> Integers:
-        """The code of each name; -1 for one that is not a level. The cost ignores the levels."""
+        """The code of each name; -1 for one that is not a level. Many levels cost no more."""
         if len(self) < _WORTH_A_TABLE:
             return positions(names, self.names)
         found = np.full(len(names), -1, np.int32)

@@ -48,6 +48,7 @@ class Effects:
     sample: Sample
     companions: Sequence[Companion] = ()
     weights: Floats | None = None  # that a robust fit gave the sampled rows
+    is_guess: bool = False  # the predictor is the user's, and its companion is the fit
 
     @classmethod
     def of(cls, model: Model, predictor: LinearPredictor, size: int = SAMPLE_ROWS) -> "Effects":

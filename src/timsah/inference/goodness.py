@@ -7,7 +7,7 @@ import numpy as np
 
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference.covariance.classical import CLASSICAL
-from timsah.inference.covariance.covariance import ONLY_ROUNDING, Covariance
+from timsah.inference.covariance.covariance import Covariance
 from timsah.inference.distributions import f_upper
 from timsah.matrix.groups import group_totals
 
@@ -36,7 +36,7 @@ def f_statistic(fit: LeastSquares, covariance: Covariance, explained: Any, df: A
         return explained / df / fit.scaled_variance
     tested = np.arange(fit.model.coding.width)[fit.model.slopes]
     tested = tested[fit.regression.independent[tested]]
-    floor = ONLY_ROUNDING * fit.scaled_variance / fit.regression.unexplained[tested]
+    floor = covariance.floor.of_columns(fit.coefficients, tested) if covariance.floor else None
     return covariance.matrix.of_columns(fit.coefficients, tested).wald(floor) / df
 
 

@@ -126,12 +126,12 @@ def independent(rows: Floats, texts: Sequence[str]) -> Floats:
     return np.asarray(rows[new])
 
 
-def _evaluated(estimates: Estimates, rows: Floats) -> tuple[Combinations, Floats | float]:
-    """The combinations, and the scaled variances under which they are only rounding."""
+def _evaluated(estimates: Estimates, rows: Floats) -> tuple[Combinations, Combinations | None]:
+    """The combinations, and the same with the variances that are only rounding."""
     covariance, padded = estimates.covariance, np.zeros((len(rows), estimates.model.coding.width))
     padded[:, estimates.model.shown] = rows[:, :-1]
     given = estimates.coefficients, padded, rows[:, -1]
-    floor = covariance.floor.of_rows(*given).scaled_variances if covariance.floor else 0.0
+    floor = covariance.floor.of_rows(*given) if covariance.floor else None
     return covariance.matrix.of_rows(*given), floor
 
 
@@ -147,5 +147,6 @@ def wald_test(estimates: Estimates, rows: Floats) -> pl.DataFrame:
 def estimate(estimates: Estimates, texts: Sequence[str], level: float) -> pl.DataFrame:
     """A `tidy` row for each combination."""
     found, floor = _evaluated(estimates, combinations(estimates, texts, equations=False))
-    errors = np.where(found.scaled_variances < floor, np.nan, found.standard_errors)
+    least = floor.scaled_variances if floor else 0.0
+    errors = np.where(found.scaled_variances < least, np.nan, found.standard_errors)
     return table_of(t_tests(found.values, errors, estimates.covariance.df, level), list(texts))

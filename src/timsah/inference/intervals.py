@@ -71,7 +71,7 @@ class Band:
             )
         design, covariance, floor = estimates.model.design, estimates.covariance, None
         variance = RowVariance.of(design, covariance.matrix, estimates.model.gram.absorbed)
-        if covariance.floor and covariance.matrix.falls_below(covariance.floor.scaled_variances):
+        if covariance.floor and covariance.matrix.falls_below(covariance.floor):
             floor = RowVariance.of(design, covariance.floor, None)
         noise = (sigma, weights) if kind == "prediction" else (0.0, None)
         return cls(kind, level, variance, floor, t_multiplier(level, covariance.df), *noise)

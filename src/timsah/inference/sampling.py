@@ -1,7 +1,6 @@
 """A sample of the fitted rows, for drawing."""
 
 import functools
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -14,7 +13,7 @@ from timsah.base.folds import Fold
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference.influence import Influence
 from timsah.matrix.model import Model
-from timsah.matrix.passes import scan
+from timsah.matrix.passes import drawn, scan
 from timsah.matrix.predictor import LinearPredictor, Residuals
 from timsah.sources.columns import Column, joined, rows_of
 
@@ -44,16 +43,6 @@ class Sample:
         columns = {name: rows_of(column, chosen) for name, column in self.columns.items()}
         values = {name: v[chosen] for name, v in self.values.items()}
         return Sample(self.read, self.rows[chosen], columns, values)
-
-
-def drawn(residuals: Residuals, share: float) -> Integers:
-    """About this share of a batch's fitted rows. The batch itself seeds the draw."""
-    frame, used = residuals.frame, residuals.counted
-    if share >= 1:
-        return np.flatnonzero(used)
-    random = np.random.default_rng(zlib.crc32(np.nan_to_num(residuals.scaled[:64]).tobytes()))
-    chosen = np.sort(random.choice(frame.size, random.binomial(frame.size, share), replace=False))
-    return chosen[used[chosen]]
 
 
 Measure: TypeAlias = Callable[[Residuals], dict[str, Floats]]

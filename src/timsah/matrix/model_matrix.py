@@ -1,4 +1,4 @@
-"""The model matrix X of one batch, with its factors never expanded. Xβ is `matvec`.
+"""The model matrix X of one batch, with its factors never expanded. Xβ is taken by `matvec`.
 
 For y ~ x + g, where g has the levels a, b and c, each row has three entries that can be other
 than 0. The last is the numeric column of ones, at a place that the row's level shifts:
@@ -7,7 +7,7 @@ than 0. The last is the numeric column of ones, at a place that the row's level 
     2.5  a         1  2.5  0  0             ones at 1,  x at 2,  ones nowhere
     4.0  c         1  4.0  0  1             ones at 1,  x at 2,  ones at 3 + 1
 
-So the cost of a row ignores the number of levels. `design.coding` explains places.
+So the cost of a row does not grow with the number of levels. `design.coding` explains places.
 """
 
 from collections.abc import Mapping, Sequence
@@ -41,9 +41,6 @@ class LinearForm:
         """From scaled multipliers, one for each column."""
         table = to_places(design.coding, combination).reshape(-1)
         return cls(table.followed_by(-absorbed.means_of(combination)) if absorbed else table)
-
-    def __neg__(self) -> "LinearForm":
-        return LinearForm(-self.table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +95,7 @@ class ModelMatrix:
 
     def cross_products(
         self,
-        weights: Floats | None,
+        weights: Floats | float | None,
         extra: Sequence[Floats] = (),
         wanted: Tables | None = None,
         more_codes: Mapping[str, Integers] | None = None,
@@ -107,12 +104,14 @@ class ModelMatrix:
         exponents = np.append(self.design.exponents, np.zeros(len(extra), np.int32))
         every = {**self.codes, **(more_codes or {})}
         codes = {factor: (found, int(found.max(initial=0)) + 1) for factor, found in every.items()}
+        if weights is not None:  # a kernel reads them by their address
+            weights = np.broadcast_to(np.asarray(weights, np.float64), self.frame.size)
         rows = Rows([*self.frame.columns, *extra], exponents, weights, self.frame.keep.copy())
         wanted = self.design.layout.tables(len(extra)) if wanted is None else wanted
         return sum_rows(rows, codes, wanted).rescaled(exponents)
 
-    def gram(self, weights: Floats | None) -> Gram:
-        """The Gram matrix of the kept rows under any weights."""
+    def gram(self, weights: Floats | float | None) -> Gram:
+        """Of the kept rows, under weights that replace the model's own: one for every row."""
         return Gram.of(self.design, self.cross_products(weights))
 
     def toarray(self, rows: Integers | None = None) -> Floats:

@@ -6,13 +6,14 @@ of squares. Where a source might reorder its rows, their order is checked too.
 """
 
 import functools
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from timsah.base.arrays import Floats
+from timsah.base.arrays import Floats, Integers
 from timsah.base.folds import Fold, Result, merged
 from timsah.design.frame import observations
 from timsah.expressions.quantiles import quantiles
@@ -149,3 +150,13 @@ def row_quantiles(
             fold = learner.send(result)
         except StopIteration as finished:
             return np.array(finished.value)
+
+
+def drawn(residuals: Residuals, share: float) -> Integers:
+    """About this share of a batch's fitted rows. The batch itself seeds the draw."""
+    frame, used = residuals.frame, residuals.counted
+    if share >= 1:
+        return np.flatnonzero(used)
+    random = np.random.default_rng(zlib.crc32(np.nan_to_num(residuals.scaled[:64]).tobytes()))
+    chosen = np.sort(random.choice(frame.size, random.binomial(frame.size, share), replace=False))
+    return chosen[used[chosen]]

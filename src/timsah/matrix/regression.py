@@ -20,6 +20,7 @@ from timsah.numerics.double_double import DoubleDouble
 
 # What is this small beside the numbers that cancelled is the rounding of our own arithmetic.
 OUR_ROUNDING = 1e-25
+_INVOLVED = 1e-9  # a column's share in a dependence, below which it has no part
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +73,19 @@ class Regression:
         return self.factor.gaps[..., :-1]
 
     @property
+    def response_gap(self) -> Any:
+        """The same for y."""
+        return self.factor.gaps[..., -1]
+
+    @property
     def is_exact(self) -> Any:
         """Whether y is exactly a combination of the columns."""
-        return self.factor.gaps[..., -1] < OUR_ROUNDING
+        return self.response_gap < OUR_ROUNDING
 
     @property
     def is_perfect(self) -> Any:
         """Whether the residuals are no more than the rounding of the data."""
-        return self.factor.gaps[..., -1] < DATA_ROUNDING
+        return self.response_gap < DATA_ROUNDING
 
     def coefficients(self, exact: Any = False) -> Coefficients:
         """β. In an `exact` fit, a coefficient that is only our rounding is 0."""
@@ -128,6 +134,12 @@ class Regression:
         """For each aliased column, a change of β, in the user's units, that changes no fit."""
         idle = self.factor.combinations.hi[:-1, :-1][~self.independent]
         return np.ldexp(idle, -self.gram.scaling.columns).T
+
+    def undetermined(self, allowed: Mask) -> Mask:
+        """Of the columns that were allowed, those that the rows leave free to move."""
+        idle = np.abs(self.factor.combinations.hi[:-1, :-1][allowed & ~self.independent])
+        sizes = idle * np.where(self.gram.norms[:-1] > 0, self.gram.norms[:-1], 1.0)
+        return np.asarray((sizes > _INVOLVED * sizes.max(axis=1, initial=0)[:, None]).any(axis=0))
 
     @property
     def orthonormalising(self) -> Floats:

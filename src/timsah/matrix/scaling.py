@@ -1,8 +1,8 @@
 """Scaling by powers of two, which is exact and keeps squares of 1e±150 within float64's range.
 
 Every column is held as its values times 2 ** -exponent. Nearly always the exponents are all 0. A
-*scaled* residual, sum of squares or coefficient is one of such columns; ratios of them need no
-conversion, and `Scaling` converts the rest to the user's units.
+*scaled* residual, sum of squares or coefficient is computed from such columns; their ratios need
+no conversion, and `Scaling` converts the rest to the user's units.
 """
 
 import functools
@@ -54,7 +54,7 @@ class Coefficients:
 
     scaled: DoubleDouble  # 0 where aliased
     scaling: Scaling
-    independent: Mask  # the columns that are not aliased
+    independent: Mask  # the columns that are not aliased, nor otherwise unknown
     are_exact: bool = False  # they fit every row, so any residual is our own rounding
 
     @classmethod

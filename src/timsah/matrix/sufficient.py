@@ -1,4 +1,4 @@
-"""The first pass: sufficient statistics of the rows, whose size ignores their number.
+"""The first pass: sufficient statistics of the rows, whose size does not grow with them.
 
 They are the cross-products of the numeric columns, in all and by level, and they merge exactly.
 So batches, threads, files and workers all give the fit of the whole.

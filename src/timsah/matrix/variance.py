@@ -15,6 +15,7 @@ from timsah.numerics.double_double import DoubleDouble
 _HARMLESS_CANCELLATION = 3000
 # Numbers that a person typed, such as 1/3 and 0.333333333333, agree to about this.
 _TYPED_GAP = 1e-12
+_CONTRADICTION = 100 * _TYPED_GAP  # leaves room for that gap to add up
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +41,20 @@ class Combinations:
         """In the user's units."""
         return np.asarray(np.sqrt(self.scaled_variances) * self.units)
 
-    def wald(self, floor: Floats | float = 0.0) -> float:
-        """c' V⁻¹ c; NaN if V is singular, or leaves any of them a scaled variance under `floor`."""
+    def wald(self, floor: "Combinations | None" = None) -> float:
+        """c' V⁻¹ c; NaN if V is singular, or in some direction falls below that of `floor`."""
         bordered = DoubleDouble.zeros(len(self.units) + 1, len(self.units) + 1)
         bordered[:-1, :-1], bordered[:-1, -1] = self.covariance, self.scaled
         factor = cholesky(bordered, np.sqrt(np.abs(bordered.hi.diagonal())), least_gap=DOUBTFUL_GAP)
-        regular = factor.independent[:-1] & (factor.pivots[:-1] >= floor)
+        least = _conditional_variances(floor.covariance) if floor else 0.0
+        regular = factor.independent[:-1] & (factor.pivots[:-1] >= least)
         return float(factor.explained.sum()) if regular.all() else np.nan
+
+
+def _conditional_variances(matrix: DoubleDouble) -> Floats:
+    """Of each, given those before it."""
+    norms = np.sqrt(np.abs(matrix.hi.diagonal()))
+    return cholesky(matrix, norms).pivots if len(norms) else norms
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +79,13 @@ class VarianceMatrix:
         return replace(self, multiplier=self.multiplier * multiplier)
 
     def sandwich(self, meat: DoubleDouble, adjustment: float = 1.0) -> "VarianceMatrix":
-        """adjustment × bread · meat · bread, with this as the bread."""
-        matrix = self.table @ (self.table @ meat).T
+        """adjustment × bread · meat · bread. This is the bread, and `meat` is of scaled values."""
+        assert isinstance(self._matrix, Cholesky)
+        # By way of orthogonal columns, so that a large offset cancels once and not twice.
+        to_orthogonal = self._matrix.combinations[:-1, :-1]
+        shares = DoubleDouble.of(self._matrix.inverse_pivots[:-1])
+        inner = (to_orthogonal @ (to_orthogonal @ meat).T) * shares * shares[:, None]
+        matrix = to_orthogonal.T @ (to_orthogonal.T @ inner).T
         # Later steps read one triangle, and rely on the rounding errors of both cancelling.
         matrix = (matrix + matrix.T) * DoubleDouble.of(adjustment * self.multiplier**2 / 2)
         return VarianceMatrix(matrix, self.scaling, self.independent)
@@ -117,11 +130,10 @@ class VarianceMatrix:
         values = DoubleDouble.of(constants / units) + (scaled @ beta.scaled[:, None])[:, 0]
         return Combinations(values, scaled @ (scaled @ self._whole()).T, units)
 
-    def falls_below(self, floor: Floats) -> bool:
-        """Whether some coefficient, given those before it, has a scaled variance under `floor`."""
-        whole = self._whole()
-        pivots = cholesky(whole, np.sqrt(np.abs(whole.hi.diagonal()))).pivots
-        return bool((self.independent & (pivots < floor)).any())
+    def falls_below(self, floor: "VarianceMatrix") -> bool:
+        """Whether some coefficient, given those before it, has less variance than under `floor`."""
+        own, least = (_conditional_variances(each._whole()) for each in (self, floor))
+        return bool((self.independent & (own < least)).any())
 
     @property
     def cancels_little(self) -> bool:
@@ -140,4 +152,4 @@ def independent_equations(rows: Floats, constants: Floats) -> tuple[Mask, Mask]:
     factor = cholesky(gram, np.sqrt(gram.hi.diagonal()), least_gap=_TYPED_GAP)
     combinations = factor.combinations.hi
     left, size = combinations @ constants, np.abs(combinations) @ np.abs(constants)
-    return factor.independent, ~factor.independent & (np.abs(left) > 100 * _TYPED_GAP * size)
+    return factor.independent, ~factor.independent & (np.abs(left) > _CONTRADICTION * size)

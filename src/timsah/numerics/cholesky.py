@@ -1,8 +1,8 @@
 """The Cholesky factorisation, in its LDL' form and in double-double, which also decides the rank.
 
 Columns are taken in their own order with no pivoting, as R takes them, so the aliased ones are R's.
-It keeps the inverse of L and not L itself: its rows are the coefficients of each column on those
-before it, and the last of them is β.
+It keeps the inverse of L and not L itself: its rows are minus the coefficients of each column on
+those before it, so the last of them is -β.
 """
 
 import functools

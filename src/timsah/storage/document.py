@@ -74,8 +74,10 @@ def load(path: PathLike, readers: Mapping[str, Callable[[dict[str, Any]], Result
             document["model"]
         ):
             raise ValueError("it does not match its checksum or version")
+        if (kind := document["model"].get("kind", "lm")) not in readers:
+            raise ValueError(f"its kind, {kind!r}, is unknown to this release")
         with np.errstate(all="ignore"):
-            return readers[document["model"].get("kind", "lm")](document["model"])
+            return readers[kind](document["model"])
     except Exception as error:  # whatever a damaged part trips over
         cause = first_line(error) if isinstance(error, ValueError) else "a part is missing or wrong"
         raise TimsahError(

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.estimators.quantile.solution import Minimum
 from timsah.estimators.robust.psi import psi_of
@@ -17,12 +19,14 @@ from timsah.storage.models import least_squares_json, read_least_squares
 
 
 def _coefficients_json(coefficients: Coefficients) -> dict[str, Any]:
-    return {"beta": pair_json(coefficients.scaled), "exact": coefficients.are_exact}
+    known = coefficients.independent.tolist()
+    return {"beta": pair_json(coefficients.scaled), "known": known, "exact": coefficients.are_exact}
 
 
 def _read_coefficients(saved: dict[str, Any], start: LeastSquares) -> Coefficients:
     scaled = read_pair(saved["beta"], start.model.coding.width)
-    return Coefficients(scaled, start.scaling, start.regression.independent, bool(saved["exact"]))
+    known = np.array(saved["known"], bool).reshape(scaled.hi.shape)
+    return Coefficients(scaled, start.scaling, known, bool(saved["exact"]))
 
 
 def robust_json(fit: MEstimate, error_scale: float) -> dict[str, Any]:

@@ -68,12 +68,14 @@ class Picker:
         return lengths
 
     def _drawn(self, residuals: Residuals, rows: Integers, lengths: Floats, share: float) -> Rows:
-        chances = (1 + np.square(lengths[rows]) / self.rank) * (share / 2)
+        chances = 1 + np.square(lengths[rows]) / self.rank
         if residuals.frame.weights is not None:
             chances *= residuals.frame.weights[rows] / self.mean_weight
+        chances = (chances + 1) * (share / 3)  # a few heavy rows must not crowd out the rest
         lucky = np.flatnonzero(_random(residuals.matrix, len(rows)).random(len(rows)) < chances)
         drawn = Rows.of(residuals, rows[lucky], self.mean_weight)
-        drawn.weights[:] /= np.minimum(chances[lucky], 1.0)
+        drawn.counts[:] /= np.minimum(chances[lucky], 1.0)
+        drawn.weights[:] *= drawn.counts
         return drawn
 
     def _taken(

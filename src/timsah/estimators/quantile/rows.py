@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from timsah.base.arrays import Floats, Integers
-from timsah.estimators.quantile.program import Outside, Program, typical_size
+from timsah.estimators.quantile.program import Outside, Program
 from timsah.estimators.quantile.simplex import Vertex, minimise
 from timsah.matrix.gram import DATA_ROUNDING
 from timsah.matrix.orthonormal import Orthonormal, residuals_of
@@ -14,8 +14,7 @@ from timsah.matrix.predictor import Residuals
 from timsah.matrix.regression import OUR_ROUNDING
 from timsah.matrix.scaling import Coefficients
 
-# A move of this many residuals leaves them too few digits, so they are taken afresh after it.
-_LONG_MOVE = 1e3
+_LONG_MOVE = 1e9  # residuals
 _MOST_RESTARTS = 40  # each gains ten digits or more
 
 
@@ -28,6 +27,7 @@ class Rows:
     weights: Floats  # over the mean weight
     residuals: Floats
     positions: Integers  # in the input
+    counts: Floats  # how many rows each stands for
 
     @classmethod
     def of(cls, residuals: Residuals, rows: Integers, mean_weight: float) -> "Rows":
@@ -35,7 +35,9 @@ class Rows:
         frame = residuals.frame
         weights = np.ones(len(rows)) if frame.weights is None else frame.weights[rows] / mean_weight
         x = residuals.matrix.toarray(rows)
-        return cls(x, frame.response[rows], weights, residuals.values[rows], rows)
+        return cls(
+            x, frame.response[rows], weights, residuals.values[rows], rows, np.ones(len(rows))
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -110,21 +112,16 @@ def solve_rows(
     z = axes.columns(rows.x)
     outside = outside or Outside(np.zeros(len(z)))
     z *= rows.weights
-    ties = (tie + DATA_ROUNDING * np.abs(rows.y)) * rows.weights
+    floor = tie
     for _ in range(_MOST_RESTARTS):
-        vertex = minimise(program := Program(z, rows.residuals * rows.weights, tau, outside, ties))
-        start, residuals = _through(axes, start, vertex, rows, z), rows.residuals
+        ties = floor + DATA_ROUNDING * np.abs(rows.y)
+        residuals = rows.residuals * (np.abs(rows.residuals) > ties)
+        program = Program(z, residuals * rows.weights, tau, outside, ties * rows.weights)
+        start = _through(axes, start, vertex := minimise(program), rows, z)
         left = residuals - vertex.delta @ z / rows.weights
-        move = float(np.abs(vertex.delta).max())
-        if vertex.basis is None or 2 * np.count_nonzero(_LONG_MOVE * np.abs(left) > move) > len(
-            left
-        ):
+        # A long move leaves the nearest residuals few digits, so they are taken afresh.
+        near = (np.abs(left) > ties) & (_LONG_MOVE * np.abs(left) < np.abs(vertex.delta).max())
+        if vertex.basis is None or not (vertex.is_blurred or near.sum() > len(z)):
             break
-        rows = rows.at(start)
-        left = rows.residuals
-        ours = OUR_ROUNDING * axes.gram.reach(start)
-        ties = (tie + ours + DATA_ROUNDING * np.abs(rows.y)) * rows.weights
-        real = left * (np.abs(left) * rows.weights > ties)
-        if not real.any() or _LONG_MOVE * typical_size(real) > move:
-            break
+        rows, floor = rows.at(start), tie + OUR_ROUNDING * axes.gram.reach(start)
     return Solved(start, vertex, left, program.lengths / rows.weights)

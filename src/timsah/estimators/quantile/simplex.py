@@ -18,7 +18,7 @@ from timsah.estimators.quantile.program import Outside, Program, multipliers, ty
 
 _ROUNDING = 1e-11  # of a sum of products of coordinates, beside its terms
 _DEPENDENT = 1e-7  # a row that leaves this share of itself outside the basis adds nothing to it
-_ON_BOUND = 1e-10  # a multiplier this near a bound is on it
+_ON_BOUND = 1e-10  # a multiplier within this share of a bound is on it
 _SHRINKING = 1e-7  # of the multipliers' range, to see whether it has room to spare
 _FAR = 1e6  # typical residuals, along a way that has no end
 _FEW_COORDINATES, _FEW_ENTRIES = 8, 4000  # up to which pivots alone are quicker
@@ -31,6 +31,7 @@ class Vertex:
     delta: Floats
     basis: Integers | None = None  # -1 for a direction that no row pins
     is_unique: bool = False
+    is_blurred: bool = False  # some residuals were too small beside the move to tell from 0
 
 
 def _nearest_basis(z: Floats, distances: Floats) -> tuple[Integers, Floats]:
@@ -81,7 +82,13 @@ class _Simplex:
         self.heights = np.where(self.basis >= 0, program.r[self.basis], self.matrix @ near)
         self.r, self.nudge = program.r, np.empty(0)
         self.tilt = -(np.pi ** -np.linspace(0, 3, len(z)))  # mostly towards a lower intercept
+        self.visited: set[bytes] = set()
         self._settle()
+
+    def vertex(self, is_unique: bool) -> Vertex:
+        """Where it stands."""
+        blurred = (np.abs(self.r - self.program.r) > self.program.tie).any()
+        return Vertex(self.delta, self.basis, is_unique, bool(blurred))
 
     def _settle(self) -> None:
         """Find the vertex of the basis, and which rows it passes through."""
@@ -115,7 +122,10 @@ class _Simplex:
     @property
     def _tolerance(self) -> Floats:
         slack = self.program.outside.slack + 1e-15 * len(self.r)
-        return np.asarray(_ON_BOUND + slack * np.abs(self.inverse).sum(axis=0))
+        return np.asarray(
+            _ON_BOUND * min(self.program.tau, 1 - self.program.tau)
+            + slack * np.abs(self.inverse).sum(axis=0)
+        )
 
     def is_proved_by(self, guessed: Floats) -> bool:
         """Whether this is the one minimum, given multipliers to try for the rows that tie."""
@@ -144,10 +154,13 @@ class _Simplex:
         flat = (np.abs(excess) <= tolerance) & (self.basis >= 0)
         gains = np.where(excess > tolerance, excess, 0.0)
         if not gains.any():
+            if (key := np.sort(self.basis).tobytes()) in self.visited:  # rounding undid the tilt
+                self.tilt = 0 * self.tilt
+            self.visited.add(key)
             gains = np.maximum(-sides * (self.tilt @ self.inverse), 0.0) * flat
             if not gains.any():
                 unique = not flat.any() or (has_ties and self._is_pinned_by_ties())
-                return Vertex(self.delta, self.basis, unique and self.basis.min() >= 0)
+                return self.vertex(unique and self.basis.min() >= 0)
         norms = np.sqrt(np.einsum("ij,ij->j", self.inverse, self.inverse))
         leaving = int((gains / norms).argmax())
         direction = -sides[leaving] * self.inverse[:, leaving]
@@ -179,7 +192,7 @@ def minimise(program: Program) -> Vertex:
         return Vertex(program.outside.pull * program.outside.reach)
     simplex = _Simplex(program, near)
     if guessed is not None and simplex.is_proved_by(guessed):
-        return Vertex(simplex.delta, simplex.basis, True)
+        return simplex.vertex(is_unique=True)
     for _ in range(1000 + 200 * width):
         if vertex := simplex.pivot():
             return vertex

@@ -85,7 +85,8 @@ class _Search:
     @functools.cached_property
     def picker(self) -> Picker:
         model = self.start.model
-        inverse = self.start.regression.inverse.times(self.start.scaling.scaled(1.0) ** 2)
+        unitless = replace(self.start.scaling, response=0)
+        inverse = replace(self.start.regression.inverse, scaling=unitless)
         leverage = RowVariance.of(model.design, inverse, None)
         return Picker(leverage, model.gram.weight, self.mean_weight, self.axes.rank)
 
@@ -124,19 +125,20 @@ class _Search:
     def _narrowed(self, band: Band, rows: Rows, solved: Solved, error: float) -> tuple[Band, float]:
         """The band about a sample's fit, whose rank has this standard error at a typical row."""
         count, rank = self.start.nobs, self.axes.rank
-        half = error * min(_MOST_ERRORS, 2.5 + math.sqrt(rank) / 3) + 4 * rank / len(rows) * (
-            rows.weights.sum() / count
-        )
+        half = error * min(_MOST_ERRORS, 2.5 + math.sqrt(rank) / 3)
+        half += 4 * rank * rows.counts.mean() / count  # for the extremes, where that is too few
         relative = solved.residuals / (solved.lengths + np.finfo(float).eps)
-        edges, share = [], 0.0
+        edges, inside = [], 1.0
         for side, outer in zip((-1, 1), band.edges, strict=True):
             here = np.flatnonzero(side * relative > 0)
             here = here[np.argsort(side * relative[here])]
-            shares = np.cumsum(rows.weights[here]) / count
-            last = int(np.searchsorted(shares, half))
+            # By weight, unless that would take in far more than the same share of the rows.
+            counts = np.cumsum(rows.counts[here])
+            reached = np.maximum(np.cumsum(rows.weights[here]), counts / 3)
+            last = int(np.searchsorted(reached, half * count))
             edges.append(float(relative[here[last]]) if last < len(here) else outer)
-            share += half if last < len(here) or not len(here) else shares[-1]
-        kept = self.most_rows / (share * count)
+            inside += counts[: last + 1].max(initial=0)
+        kept = self.most_rows / inside
         predictor = self._predictor(solved.coefficients)
         narrowed = replace(band, predictor=predictor, edges=(edges[0], edges[1]))
         return replace(narrowed, kept=1.0 if kept > 0.7 else kept), error
@@ -146,7 +148,8 @@ class _Search:
         solved = solve_rows(self.axes, self.start.coefficients, sample, tau)
         sizes = np.abs(solved.residuals)
         rounding = 100 * DATA_ROUNDING * np.abs(sample.y) + _TIE * np.abs(solved.vertex.delta).max()
-        spread = typical_size(sizes * (sizes > rounding)) or float(self.start.sigma)
+        nearest = np.sort(sizes[sizes > rounding])[: len(sample) // 20]  # most may be far outliers
+        spread = 10 * typical_size(nearest) or float(self.start.sigma)
         band = Band(tau, self.start.predictor, tie=_TIE * spread)
         if np.count_nonzero(sizes <= rounding) > 2 * self.axes.rank + 10:
             band, sample = replace(band, jitter=_JITTER * spread), sample.at(solved.coefficients)

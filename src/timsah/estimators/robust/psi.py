@@ -18,6 +18,7 @@ class Psi(ABC):
     k: float
     name: ClassVar[str]
     usual_k: ClassVar[float]  # loses 5% of least squares' efficiency when the errors are normal
+    is_convex: ClassVar[bool]  # if not, its loss may have several minima
 
     @abstractmethod
     def weights(self, sizes: Floats) -> Floats:
@@ -36,7 +37,7 @@ class Psi(ABC):
 class Huber(Psi):
     """Squares within k, and absolute values beyond."""
 
-    name, usual_k = "huber", 1.345
+    name, usual_k, is_convex = "huber", 1.345, True
 
     def weights(self, sizes: Floats) -> Floats:
         """min(1, k / |u|)."""
@@ -50,7 +51,7 @@ class Huber(Psi):
 class Bisquare(Psi):
     """Tukey's: a row beyond k has no say at all."""
 
-    name, usual_k = "bisquare", 4.685
+    name, usual_k, is_convex = "bisquare", 4.685, False
 
     def _shares(self, sizes: Floats) -> Floats:
         return np.square(np.minimum(sizes, self.k) / self.k)

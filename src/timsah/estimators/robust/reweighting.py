@@ -6,21 +6,22 @@ Anything else, and whatever those cannot settle, takes a pass of the weighted ke
 """
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from timsah.base.arrays import Floats
-from timsah.base.errors import warn
+from timsah.base.errors import TimsahError, listing, warn
 from timsah.base.folds import Fold
 from timsah.base.progress import progress
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.estimators.robust.acceleration import Anderson
-from timsah.estimators.robust.psi import Psi
+from timsah.estimators.robust.psi import Huber, Psi
 from timsah.estimators.robust.scale import PURPOSE, Window, scale_of, scanned_scale, sizes_of
 from timsah.expressions.quantiles import MOST_KEPT
-from timsah.matrix.gram import Gram
+from timsah.matrix.gram import DATA_ROUNDING, Gram
 from timsah.matrix.orthonormal import Orthonormal
 from timsah.matrix.passes import scan
 from timsah.matrix.predictor import LinearPredictor, Residuals
@@ -37,7 +38,11 @@ _WRITTEN_STEPS = 300
 _SHRUNK, _FRAIL = 1e-3, 1e-6
 # Steps under this share of the scale are past choosing among the bisquare's minima.
 _SETTLED = 0.02
+_CAREFUL_STEPS = 2  # and the bisquare must also show this many that shrink
 _FAR = 100  # scales
+_FAINT = 1e-14  # a weight that counts only where there is no other
+_GRAM_ROUNDING = 1e-13  # the share of its response that a regression of one pass cannot resolve
+_UNDERFLOW = 1e-120
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,15 +95,17 @@ def _iterate_written(fit: MEstimate, axes: Orthonormal) -> MEstimate:
 
 
 def _reweighted(
-    psi: Psi, scale: float, margin: float, residuals: Residuals
+    psi: Psi, scale: float, margin: float, floor: float, residuals: Residuals
 ) -> tuple[CrossProducts, Window]:
     sizes = sizes_of(residuals)
     window = Window.of(sizes, scale, margin)
     with np.errstate(over="ignore"):
         weights = psi.weights(np.divide(sizes, scale, out=sizes))
+    if floor:
+        weights += floor * Huber(psi.k).weights(sizes)
     if residuals.frame.weights is not None:
         weights *= residuals.weights
-    # The residuals stand in for y, so that a column that has lost all its weight stays put.
+    # With the residuals in y's place, the regression gives the step.
     return residuals.cross_products(np.nan_to_num(weights, copy=False)), window
 
 
@@ -107,9 +114,15 @@ def _near(limit: float, residuals: Residuals) -> tuple[Gram, CrossProducts]:
     return residuals.matrix.gram(weights), residuals.cross_products(weights)
 
 
-def _step(fit: MEstimate, axes: Orthonormal, sums: CrossProducts) -> Floats:
+def _regression(fit: MEstimate, sums: CrossProducts) -> Regression:
     gram = Gram.of(fit.start.model.design, sums)
-    return axes.step_of(Regression.of(gram, allowed=fit.coefficients.independent).coefficients())
+    return Regression.of(gram, allowed=fit.start.regression.independent)
+
+
+def _supported(coefficients: Coefficients, weighted: Regression) -> Coefficients:
+    """Those that rest only on rows of no weight are reported as NaN, though the fit keeps them."""
+    known = coefficients.independent
+    return replace(coefficients, independent=known & ~weighted.undetermined(known))
 
 
 def _collapsed(fit: MEstimate, axes: Orthonormal) -> MEstimate | None:
@@ -119,45 +132,70 @@ def _collapsed(fit: MEstimate, axes: Orthonormal) -> MEstimate | None:
         model, fit.predictor, Fold(functools.partial(_near, _FAR * fit.scale)), PURPOSE
     )
     near = Regression.of(gram, allowed=independent)
-    if not near.is_perfect:
+    step = _regression(fit, sums)
+    # The step's own regression resolves what the rows' Gram matrix cannot.
+    moved = axes.moved(fit.coefficients, axes.step_of(step.coefficients()))
+    rounding = DATA_ROUNDING * (gram.reach(moved) + gram.response_spread(centred=False))
+    left = fit.start.scaling.values(math.sqrt(abs(step.rss) / gram.weight))
+    if near.response_gap > _GRAM_ROUNDING or left > rounding + _GRAM_ROUNDING * fit.scale:
         return None
-    if near.rank == fit.start.rank:
-        coefficients = replace(near.coefficients(near.is_exact), are_exact=False)
-    else:
-        coefficients = axes.moved(fit.coefficients, _step(fit, axes, sums))
-    return replace(fit, coefficients=coefficients, scale=0.0, converged=True)
+    whole = near.rank == fit.start.rank
+    found = replace(near.coefficients(True), are_exact=False) if whole else _supported(moved, near)
+    return replace(fit, coefficients=found, scale=0.0, converged=True)
+
+
+def _plain_step(
+    fit: MEstimate, axes: Orthonormal, margin: float
+) -> tuple[Floats, float, Regression]:
+    """One reweighting; the scale that the residuals really have; and the weighted regression."""
+    model = fit.start.model
+
+    def reweighted(floor: float) -> tuple[Regression, Window]:
+        each = functools.partial(_reweighted, fit.psi, fit.scale, margin, floor)
+        sums, window = scan(model, fit.predictor, Fold(each), PURPOSE)
+        return _regression(fit, sums), window
+
+    weighted, window = reweighted(0.0)
+    scale = window.scale(fit.start.nobs) if margin else fit.scale
+    scale = scanned_scale(model, fit.predictor) if scale is None else scale
+    # Where the bisquare has rejected all of a level's rows, Huber's weights lead back to them.
+    steering = weighted if weighted.rank == fit.start.rank else reweighted(_FAINT)[0]
+    return axes.step_of(steering.coefficients()), scale, weighted
 
 
 def _iterate_passes(fit: MEstimate, axes: Orthonormal) -> MEstimate:
     """While steps are small, the scale is one more unknown, and a pass serves for both."""
     model, rows = fit.start.model, fit.start.nobs
     fit = replace(fit, scale=scanned_scale(model, fit.predictor))
-    anderson, margin, checked = Anderson(), 0.0, max(fit.scale, fit.start.sigma)
+    anderson = Anderson(0 if fit.psi.is_convex else _CAREFUL_STEPS)
+    margin, checked = 0.0, max(fit.scale, fit.start.sigma)
     to_scales = math.sqrt(model.gram.weight / rows)  # a step's length is then its fitted values'
     with progress("Reweighting") as report:
         while fit.steps < MOST_STEPS:
             if fit.scale < _SHRUNK * checked:
+                if 0 < fit.scale < _UNDERFLOW * fit.start.sigma:
+                    raise TimsahError(
+                        "Some responses are over 1e120 times the others' scatter, which is more "
+                        "than one fit can hold. Leave those rows out with subset."
+                    )
                 if exact := _collapsed(fit, axes):
                     return exact
                 checked = fit.scale
-            if not fit.scale:
-                return replace(fit, converged=True)
-            reweigh = functools.partial(_reweighted, fit.psi, fit.scale, margin)
-            sums, window = scan(model, fit.predictor, Fold(reweigh), PURPOSE)
-            scale = window.scale(rows) if margin else fit.scale
-            scale = scanned_scale(model, fit.predictor) if scale is None else scale
-            step = _step(fit, axes, sums) * (to_scales / fit.scale)
-            plain = np.append(step, scale / fit.scale - 1)
-            size = float(np.linalg.norm(plain))
-            if max(math.hypot(*step) * math.sqrt(rows), abs(plain[-1])) <= TOLERANCE:
-                return replace(fit, scale=scale, converged=True)
+            if fit.scale <= DATA_ROUNDING * model.gram.reach(fit.coefficients) * to_scales / 10:
+                return replace(fit, scale=0.0, converged=True)
+            step, scale, weighted = _plain_step(fit, axes, margin)
+            plain = np.append(step * (to_scales / fit.scale), scale / fit.scale - 1)
+            if max(math.hypot(*plain[:-1]) * math.sqrt(rows), abs(plain[-1])) <= TOLERANCE:
+                coefficients = _supported(fit.coefficients, weighted)
+                return replace(fit, coefficients=coefficients, scale=scale, converged=True)
+            size = math.hypot(*plain)
             report(min(max(math.log(size) / math.log(TOLERANCE / math.sqrt(rows)), 0), 1))
             if size > _SETTLED:
                 anderson.forget()
             step = anderson.step(plain)
             coefficients = axes.moved(fit.coefficients, step[:-1] * (fit.scale / to_scales))
             fit = replace(fit, coefficients=coefficients, steps=fit.steps + 1)
-            if (length := float(np.linalg.norm(step))) > _SETTLED:
+            if (length := math.hypot(*step)) > _SETTLED or not anderson.leaps:
                 fit, margin = replace(fit, scale=scanned_scale(model, fit.predictor)), 0.0
             else:
                 margin = min(4 * length + 100 / rows, MOST_KEPT / rows / 2)
@@ -165,14 +203,26 @@ def _iterate_passes(fit: MEstimate, axes: Orthonormal) -> MEstimate:
     return replace(fit, scale=scanned_scale(model, fit.predictor))
 
 
-def m_estimate(start: LeastSquares, psi: Psi) -> MEstimate:
-    """It warns if it gives up, and if the scale is 0."""
+def reweighted_fit(start: LeastSquares, psi: Psi) -> MEstimate:
+    """Converged, or as near as it came."""
     fit = MEstimate(start, psi, start.coefficients, 0.0, 0, start.is_perfect)
     axes = Orthonormal.of(start.regression)
     if not fit.converged and start.nobs * start.model.gram.width <= WRITTEN_ENTRIES:
         fit = _iterate_written(fit, axes)
     if not fit.converged:
         fit = _iterate_passes(fit, axes)
+    return fit
+
+
+def m_estimate(start: LeastSquares, psi: Psi) -> MEstimate:
+    """It warns if it gives up, if the scale is 0, and if it rejects all of a level's rows."""
+    fit = reweighted_fit(start, psi)
+    if (lost := start.regression.independent & ~fit.coefficients.independent).any():
+        warn(
+            f"Every row that could tell {listing(itertools.compress(start.model.names, lost))} has "
+            "been given no weight, so those coefficients are NaN, and predictions for such rows "
+            "mean little. Check the rows, merge rare levels, or use rq()."
+        )
     if not fit.converged:
         warn(
             f"rlm gave up after {fit.steps:,} steps without converging, so its numbers are "

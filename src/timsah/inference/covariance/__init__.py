@@ -1,1 +1,1 @@
-"""The covariances of least-squares coefficients, a module for each kind."""
+"""The covariances of every estimator's coefficients, a module for each kind."""

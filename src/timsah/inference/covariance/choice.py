@@ -1,4 +1,4 @@
-"""From the options `vcov` and `cluster` to a kind of covariance. A new kind is added here."""
+"""From the options `vcov` and `cluster` to a kind of covariance. A new one for `lm` goes here."""
 
 import itertools
 

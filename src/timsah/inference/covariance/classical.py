@@ -13,8 +13,5 @@ def classical(fit: LeastSquares) -> Covariance:
 
 
 def robust(fit: LeastSquares, sandwich: VarianceMatrix, df: int, label: Label) -> Covariance:
-    """A sandwich in its place.
-
-    Beside the classical variance, it can be seen to be only rounding.
-    """
+    """A sandwich covariance. A variance that is tiny beside the classical one becomes NaN."""
     return Covariance(sandwich, df, label, classical(fit).matrix.times(ONLY_ROUNDING))

@@ -37,6 +37,8 @@ def _refuse_arithmetic(node: Node) -> None:
         raise TimsahError(
             f"cluster takes one grouping. Write {combined!r} for a cluster per combination, "
             f"or I({shorten(node.text)}) for arithmetic."
+            if all(names_in(child) for child in node.children)
+            else "cluster takes one grouping. Wrap any arithmetic in I(), as in 'I(year - 1)'."
         )
     bracketed = isinstance(node, Call) and node.function == "("
     if bracketed or (isinstance(node, Chain) and set(node.operators) <= {":", "^"}):

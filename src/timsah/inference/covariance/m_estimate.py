@@ -5,6 +5,7 @@
 
 import functools
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,4 +46,7 @@ def m_covariance(fit: MEstimate, sigma: float) -> Covariance:
     """Given the `error_scale`."""
     start = fit.start
     variance = start.scaling.scaled(sigma) ** 2
-    return Covariance(start.regression.inverse.times(variance), start.df_residual, HUBER)
+    matrix = replace(
+        start.regression.inverse.times(variance), independent=fit.coefficients.independent
+    )
+    return Covariance(matrix, start.df_residual, HUBER)

@@ -6,6 +6,7 @@ normal kernel of the residuals (Powell). h is Hall and Sheather's bandwidth.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from statistics import NormalDist
 import numpy as np
 
 from timsah.base.arrays import Floats
-from timsah.base.errors import shorten, warn
+from timsah.base.errors import listing, shorten, warn
 from timsah.base.folds import Fold
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.estimators.quantile.solution import PURPOSE, Minimum
@@ -67,7 +68,7 @@ def _is_rounding(size: float, start: LeastSquares, fit: Minimum) -> bool:
 
 def _between(gap: LinearPredictor, unit: float, residuals: Residuals) -> Floats:
     gaps = gap.values(residuals.matrix) / unit
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         return np.where(gaps > _MEETING, residuals.weights / gaps, 0.0)
 
 
@@ -133,18 +134,24 @@ def quantile_covariances(
     each = functools.partial(_sums, list(densities.values()), mean_weight)
     squared, sums = scan(model, start.predictor, Fold(each), PURPOSE)
     meat = (Gram.of(model.design, squared) if squared else model.gram).xwx()
-    found = {}
+    found, lost = {}, np.zeros(model.gram.width, bool)
     for (tau, density), products in zip(densities.items(), sums, strict=True):
         bread = Regression.of(Gram.of(model.design, products), allowed=start.regression.independent)
+        lost |= bread.undetermined(start.regression.independent)
         if bread.rank == start.rank:
             unit = start.scaling.scaled(density.unit * math.sqrt(mean_weight))
             found[tau] = bread.inverse.sandwich(meat, tau * (1 - tau) * unit**2)
-    if start.rank and (unknown := [f"{tau:g}" for tau in taus if tau not in found]):
-        remedy = "Try se='ker', or a" if kind == "nid" else "Try a"
+    if start.rank and (unknown := [f"{tau:.9g}" for tau in taus if tau not in found]):
+        remedy = (
+            "A response of few values has none; otherwise drop terms, or take a less extreme tau."
+        )
+        if lost.any():
+            terms = listing(itertools.compress(model.names, lost), 5)
+            other = ", or try se='ker'" * (kind == "nid")
+            remedy = f"It is lacking for {terms}. Merge rare levels{other}."
         warn(
-            f"At tau = {shorten(', '.join(unknown))}, the rows near the fit are too few or "
-            f"too tied to give the errors' density, so the standard errors are NaN. {remedy} tau "
-            "nearer 0.5, or fewer terms."
+            f"At tau = {shorten(', '.join(unknown))}, the rows near the fit are too few or too "
+            f"tied to give the errors' density, so the standard errors are NaN. {remedy}"
         )
     unknowable = functools.partial(start.regression.inverse.sandwich, meat, math.nan)
     return [with_matrix(start, found.get(tau) or unknowable(), kind) for tau in taus]
