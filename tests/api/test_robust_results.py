@@ -133,7 +133,10 @@ def test_every_figure_takes_a_colour_and_a_label():
 @pytest.mark.parametrize(
     ("function", "given", "cause"),
     [
-        *((tm.rq, {"tau": tau}, "tau") for tau in (0, 1, 50, np.nan, "0.5", [], [0.5, None], None)),
+        *(
+            (tm.rq, {"tau": tau}, "tau")
+            for tau in (0, 1, 1e-15, 1 - 1e-16, 50, np.nan, "0.5", [], [0.5, None], None)
+        ),
         (tm.rq, {"se": "boot"}, "'nid', 'ker'"),
         (tm.rlm, {"psi": "hampel"}, "'huber', 'bisquare'"),
         *((tm.rlm, {"k": k}, "k must be") for k in (0, -1, np.inf, np.nan, "2")),

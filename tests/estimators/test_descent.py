@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import FARM, Counted, close, values
 
 import timsah as tm
-from timsah.estimators.descent import epochs, loop
+from timsah.estimators.descent import loop, rows
 
 ALLIGATORS, LINE = tm.datasets.timsah(), "agirlik ~ uzunluk"
 HELD = {"(Intercept)": -8.4761}
@@ -140,7 +140,7 @@ def test_steps_do_not_read_the_rows():
 
 @pytest.mark.usefixtures("both_ways")
 def test_sorted_rows_in_small_windows_still_converge(monkeypatch):
-    monkeypatch.setattr(epochs, "WINDOW_ENTRIES", 100)
+    monkeypatch.setattr(rows, "WINDOW_ENTRIES", 100)
     assert tm.descend("crop ~ rain + soil", FARM.sort("soil", "crop"), method="sgd").converged
 
 

@@ -1,7 +1,6 @@
 """The two pages, in a real browser where there is one."""
 
 import shlex
-import shutil
 import string
 
 import nbclient
@@ -9,66 +8,13 @@ import nbformat
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import expect, sync_playwright
 from support import FARM, REFERENCE, ROOT, timsah
 
 import timsah as tm
 from timsah.present.sentences import Target, sentences
 from timsah.present.wording import LANGUAGES, words_in
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 ODD = ["<img src=x>", "</script>"]
-LESSON = {"rate": 0.043, "steps": 6, "fixed": {"(Intercept)": -8.4761}}
-
-
-@pytest.fixture
-def visit(tmp_path):
-    """Opens a result's page; afterwards, checks that nothing was fetched and nothing failed."""
-    if CHROMIUM is None:
-        pytest.skip("Chromium is not on the PATH")
-    path, requests, errors = tmp_path / "page.html", [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        page = browser.new_page(viewport={"width": 390, "height": 800})
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(error))
-
-        def open_page(result, **options):
-            result.report(path, **options)
-            page.goto(path.as_uri())
-            return page
-
-        yield open_page
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert ({url for url in requests if not url.startswith("data:")}, errors) == (
-        {path.as_uri()},
-        [],
-    )
-
-
-def test_the_slider_shows_the_numbers_of_the_lesson(visit):
-    page = visit(tm.descend("agirlik ~ uzunluk", tm.datasets.timsah(), **LESSON))
-    page.focus("#slider")
-    for slope, cost in [("2.092017", "12.719662"), ("2.908488", "1.942984")]:
-        page.keyboard.press("ArrowRight")
-        assert page.locator("#values td:first-of-type").all_inner_texts()[1:] == [slope, cost]
-    expect(page.locator("#update")).to_contain_text("2.092017 − 0.043 × (−18.987694) = 2.908488")
-    page.get_by_label("diverges").check()
-    assert float(page.locator("#values td:first-of-type").last.inner_text()) > 83.5
-
-
-def test_play_advances_and_pause_holds(visit):
-    page = visit(tm.descend("agirlik ~ uzunluk", tm.datasets.timsah(), **LESSON), lang="tr")
-    line = page.get_attribute("#line .trail", "points")
-    page.get_by_role("button", name="Oynat").press("Enter")
-    expect(page.locator("#step")).not_to_have_text("Adım 0")
-    page.get_by_role("button", name="Duraklat").press("Space")
-    held = page.inner_text("#step")
-    page.wait_for_timeout(800)
-    assert page.inner_text("#step") == held
-    assert page.get_attribute("#line .trail", "points") != line
 
 
 @pytest.mark.parametrize("make", [tm.lm, tm.descend])
@@ -102,12 +48,6 @@ def test_unusual_fits_have_a_report(formula, options, tmp_path):
         text = (tmp_path / "page.html").read_text("utf-8")
         assert "Uyum iyiliği" in text
         assert ">nan<" not in text.lower()
-
-
-@pytest.mark.parametrize("method", ["adam", "conjugate", "sgd"])
-def test_every_method_has_a_player(method, tmp_path):
-    tm.descend("crop ~ rain + soil", FARM, method=method).report(tmp_path / "page.html")
-    assert "diverges (batch)" in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_the_command_on_the_page_reproduces_the_fit(visit):

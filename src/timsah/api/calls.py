@@ -34,7 +34,8 @@ def _is_list(value: Any) -> bool:
 
 def _is_range(value: Any) -> bool:
     def is_end(end: Any) -> bool:
-        return end is None or hasattr(end, "year") or (_is_number(end) and end - end == 0)
+        is_place = hasattr(end, "year") or type(end).__name__ in ("datetime64", "str")
+        return end is None or is_place or (_is_number(end) and end - end == 0)
 
     return _is_list(value) and len(value) == 2 and all(map(is_end, value))
 
@@ -42,7 +43,7 @@ def _is_range(value: Any) -> bool:
 # An option means the same in every call, so its name settles its type.
 _KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (
-        "formula scope lower subset cluster vcov kind band direction criterion method unseen lang "
+        "formula scope lower subset cluster vcov kind direction criterion method unseen lang "
         "prefix columns equations combinations sep decimal encoding dates quote psi se label",
         _is(str),
         "text",
@@ -50,17 +51,18 @@ _KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
     ("level tol rate k", _is_number, "a number"),
     ("tau", lambda v: _is_number(v) or _is_list(v), "a number or a list of numbers"),
     (
-        "steps seed batch_size digits frames groups target skip rows first_year",
+        "steps seed batch_size digits frames groups target skip rows first_year population",
         lambda value: _is_number(value) and isinstance(value, numbers.Integral),
         "a whole number",
     ),
-    ("line surface scale", _is_flag, "True or False"),
+    ("line surface scale decorrelate every_update", _is_flag, "True or False"),
+    ("band", lambda value: value is False or isinstance(value, str), "text"),
     ("keep", lambda v: _is_list(v) and all(map(_is(str), v)), "a list of columns' names"),
     ("weights", lambda v: isinstance(v, str) or _is_number(v), "text, such as '1/sd^2'"),
     ("names labels", _is_list, "a list, with one for each"),
     ("missing", lambda v: _is_list(v) or isinstance(v, str | numbers.Real), "a list of marks"),
     ("sheet", _is(str, numbers.Integral), "a name or a position"),
-    ("coef fixed", _is(Mapping), "a mapping from names to numbers"),
+    ("coef fixed guess", _is(Mapping), "a mapping from names to numbers"),
     ("xlim ylim", _is_range, "two finite numbers, as in (0, 10)"),
     (
         "ax",

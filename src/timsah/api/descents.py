@@ -5,14 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
+import numpy as np
 import polars as pl
 
 from timsah.api.calls import public
 from timsah.api.result import Predicting
+from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError
 from timsah.base.writing import PathLike
 from timsah.design.schema import ModelSpec
-from timsah.estimators.descent.loop import Run, Settings, at_other_rates, complain, run
+from timsah.estimators.descent.advice import complain
+from timsah.estimators.descent.alternatives import alternatives, behaviours
+from timsah.estimators.descent.loop import Run, problem_of, run
+from timsah.estimators.descent.row_costs import Choice, make_drawable
+from timsah.estimators.descent.settings import Settings
 from timsah.estimators.least_squares.solution import least_squares
 from timsah.inference.effects import Effects
 from timsah.inference.sampling import SAMPLE_ROWS
@@ -33,7 +39,7 @@ if TYPE_CHECKING:
 @public
 @dataclass(frozen=True, eq=False, repr=False)
 class Descent(Predicting):
-    """A run of gradient descent. `descend` makes one."""
+    """A run of gradient descent, or of a search. `descend` makes one."""
 
     _run: Run
 
@@ -51,8 +57,8 @@ class Descent(Predicting):
         return dict(zip(self._run.model.names, self._run.coefs[-1].tolist(), strict=True))
 
     @property
-    def converged(self) -> bool:
-        """Whether it stopped near the exact minimum."""
+    def converged(self) -> bool | None:
+        """Whether it stopped near the exact minimum; None where that is not known."""
         return self._run.converged
 
     @property
@@ -64,9 +70,22 @@ class Descent(Predicting):
     def path(self) -> pl.DataFrame:
         """`step`, `cost` and each coefficient, from step 0. A very long path is thinned."""
         done = self._run
-        names = [f"`{name}`" if name in ("step", "cost") else name for name in done.model.names]
-        coefs = dict(zip(names, done.coefs.T.copy(), strict=True))
-        return pl.DataFrame({"step": done.steps, "cost": done.costs, **coefs})
+        return self._table(done.coefs, step=done.steps, cost=done.costs)
+
+    @property
+    def population(self) -> pl.DataFrame | None:
+        """`step`, `member`, `cost` and each coefficient, for a search; otherwise None."""
+        done = self._run
+        if not done.settings.searches:
+            return None
+        members, costs = (np.array([w[key] for w in done.workings]) for key in ("members", "costs"))
+        steps, which = np.meshgrid(done.steps, np.arange(costs.shape[1]), indexing="ij")
+        coefs = done.problem.coef(np.concatenate(members))
+        return self._table(coefs, step=steps.ravel(), member=which.ravel(), cost=costs.ravel())
+
+    def _table(self, coefs: Floats, **first: Any) -> pl.DataFrame:
+        names = [f"`{name}`" if name in first else name for name in self._model.names]
+        return pl.DataFrame(first | dict(zip(names, coefs.T.copy(), strict=True)))
 
     def plot(self, *, surface: bool = False, **look: "Unpack[Look]") -> "Figure":
         """Each step's line over the data, beside its place on the cost's curve or contours.
@@ -89,11 +108,12 @@ class Descent(Predicting):
         from timsah.present.pages import player
 
         words = words_in(lang)
-        others = at_other_rates(self._run, player.SHARES_OF_STABLE, player.OTHER_STEPS)
-        player.write_player(self._run, others, self._effects(player.POINTS), path, words, title)
+        runs, effects = alternatives(self._run), self._effects(player.POINTS)
+        player.write_player(self._run, runs, behaviours(runs), effects, path, words, title)
 
     def _effects(self, size: int = SAMPLE_ROWS) -> Effects:
         """The exact fit draws the data, since a descent may have diverged."""
+        make_drawable(self._run.problem.cost)
         return Effects.of(self._model, self._run.problem.cost.fit.predictor, size)
 
     def _brief(self) -> list[str | Grid]:
@@ -105,27 +125,36 @@ def descend(
     formula: str,
     data: Any,
     *,
+    cost: Choice = "squared",
     method: str = "batch",
     rate: float | None = None,
     steps: int | None = None,
     start: float | Mapping[str, float] | Literal["random"] = 0,
     fixed: Mapping[str, float] | None = None,
     scale: bool | None = None,
+    decorrelate: bool = False,
     weights: str | None = None,
     subset: str | None = None,
     batch_size: int | None = None,
+    population: int | None = None,
+    every_update: bool = False,
     seed: int | None = 0,
 ) -> Descent:
-    """Find a linear model's coefficients by gradient descent.
+    """Find a linear model's coefficients by gradient descent, or by a search.
 
-    `method` is batch, momentum, nesterov, adam, conjugate, sgd or minibatch. With a `rate`, the
-    update is the textbook one on the raw columns, unless `scale=True`. Without, the columns are
-    standardised and the rate is chosen. `steps` takes exactly that many steps (or epochs); without
-    it, descent runs until it converges. `fixed` holds the named coefficients still. `seed` settles
-    the shuffling of rows and a random start.
+    `method` is batch, momentum, nesterov, adam, conjugate, sgd or minibatch; or genetic or
+    annealing, which search with a `population` and need no derivative. `cost` is squared, absolute
+    or huber; or, for a search, median, trimmed, or a function from the residuals to a number.
+
+    With a `rate`, the update is the textbook one on the raw columns, unless `scale=True`. Without,
+    the columns are standardised and the rate is chosen. `steps` takes exactly that many steps (or
+    epochs); without it, descent runs until it converges. `fixed` holds the named coefficients
+    still. `every_update` records within epochs too. `seed` settles all that is random.
     """
-    settings = Settings(method, rate, steps, start, fixed, scale, batch_size, seed or 0)
-    done = run(least_squares(ModelSpec(formula, weights, subset), open_source(data)), settings)
+    options = scale, decorrelate, batch_size, population, every_update, seed or 0
+    settings = Settings(cost, method, rate, steps, start, fixed, *options)
+    fit = least_squares(ModelSpec(formula, weights, subset), open_source(data))
+    done = run(problem_of(fit, settings), settings)
     complain(done)
     return Descent(done)
 

@@ -12,7 +12,8 @@ from timsah.api.result import Estimated
 from timsah.base.errors import TimsahError, require_choice, require_fraction, warn
 from timsah.base.writing import PathLike
 from timsah.design.schema import ModelSpec
-from timsah.estimators.descent.cost import QuadraticCost, cost_at
+from timsah.estimators.descent.cost import QuadraticCost, overridden
+from timsah.estimators.descent.row_costs import Choice, cost_of, make_drawable
 from timsah.estimators.least_squares.refitting import extended, refitted
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares
 from timsah.formula.update import updated
@@ -124,14 +125,19 @@ class Fit(Estimated):
         """Tests for uneven spread, correlated neighbours, curvature, and rows that stand out."""
         return analysis.diagnosis_printout(self._estimates, diagnostics.diagnose(self._fit))
 
-    def cost(self, coef: Mapping[str, float] | None = None) -> float:
-        """Half the mean squared error at these coefficients; the others keep their fitted value."""
-        return cost_at(self._fit, {} if coef is None else coef)
+    def cost(self, coef: Mapping[str, float] | None = None, cost: Choice = "squared") -> float:
+        """A cost at these coefficients; the others keep their fitted value.
+
+        The squared one is half the mean squared error. `descend` lists the others.
+        """
+        at = overridden(self._fit, QuadraticCost(self._fit).best, coef or {}, "cost")
+        return float(cost_of(self._fit, cost).at(at))
 
     def plot_cost(
         self,
         *names: str,
         fixed: Mapping[str, float] | None = None,
+        cost: Choice = "squared",
         surface: bool = False,
         ax: "Axes | None" = None,
         **look: "Unpack[Look]",
@@ -140,9 +146,13 @@ class Fit(Estimated):
 
         The other coefficients are held at their values in `fixed`, or else at their fitted ones.
         """
-        from timsah.present.figures.cost import cost_figure
+        from timsah.present.figures.cost import cost_figure, plotted
 
-        return cost_figure(QuadraticCost(self._fit), names, fixed or {}, surface, ax, look)
+        coef = overridden(self._fit, QuadraticCost(self._fit).best, fixed or {}, "fixed")
+        free, chosen = plotted(self._model, names, fixed or {}, surface), cost_of(self._fit, cost)
+        lowest = make_drawable(chosen).lowest(coef, free)
+        about = coef if lowest is None else lowest
+        return cost_figure(chosen, about, free, lowest is not None, surface, ax, look)
 
     def plot_diagnostics(self, **look: "Unpack[Look]") -> "Figure":
         """R's four panels of residuals, with the worst rows numbered from 1."""

@@ -95,7 +95,7 @@ class QuantileFit(Estimated):
         _save([self], self.coef, path, listed=False)
 
     def _compared(self) -> list[Compared]:
-        rows = {"Fit": f"tau = {self.tau:g}", "Loss": f"{self._minimum.loss:.6g}"}
+        rows = {"Fit": f"tau = {self.tau:.9g}", "Loss": f"{self._minimum.loss:.6g}"}
         return [Compared(self._estimates, self.tidy(), rows)]
 
     def _found(self, effects: Effects | None, tau: float | list[float]) -> "Findings":
@@ -174,7 +174,7 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
     def test(self, *equations: str) -> Printout:
         """The F test of some linear hypotheses, at each τ by itself."""
         each = {tau: fit.test(*equations) for tau, fit in self.items()}
-        blocks = [b for tau, found in each.items() for b in ("", f"tau: {tau:g}", *found._blocks)]
+        blocks = [b for tau, found in each.items() for b in ("", f"tau: {tau:.9g}", *found._blocks)]
         return Printout(self._stacked(lambda fit: each[fit.tau].table), blocks)
 
     def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
@@ -209,7 +209,7 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         """A table at a time: the columns to `keep`, and then such as `fit_0.25` for each τ."""
         if kind is not None:
             raise TimsahError(
-                "Intervals in batches are for one tau at a time. Fit one, or take fits[tau]. The "
+                "Intervals in batches are for one tau at a time. Fit that one by itself. The "
                 "fits at a low and a high tau are themselves a prediction interval."
             )
         return in_batches(self._prediction(unseen, keep), open_source(new, client))
@@ -283,6 +283,11 @@ def _taus(tau: Any) -> list[float]:
                 f"tau must lie strictly between 0 and 1, as 0.9 does for the 90th percentile, and "
                 f"{shorten(repr(value), 40)} does not."
             )
+        if min(float(value), 1 - float(value)) < 0.99 * limits.LEAST_TAIL:
+            raise TimsahError(
+                f"tau is {value!r}, and can be no nearer than {limits.LEAST_TAIL:g} to 0 or 1. Use "
+                "that, which on fewer than millions of rows is already the outermost fit."
+            )
     return list(dict.fromkeys(float(f"{float(value):.15g}") for value in given))
 
 
@@ -315,7 +320,7 @@ def rq(
         )
         found = dict(zip(every, minima(start, every), strict=True))
         covariances = errors.quantile_covariances(start, taus, found, se)
-        if loose := [f"{own:g}" for own in taus if not found[own].is_unique]:
+        if loose := [f"{own:.9g}" for own in taus if not found[own].is_unique]:
             warn(
                 f"At tau = {shorten(', '.join(loose))}, the solution is not unique: other "
                 "coefficients reach the same loss, as happens with the median of an even count."

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import polars as pl
@@ -10,9 +11,10 @@ from timsah.api.calls import public
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing
 from timsah.base.writing import PathLike
+from timsah.estimators.descent.cost import overridden
 from timsah.inference import coefficients, hypotheses, prediction
 from timsah.inference.augmenting import Augmenter
-from timsah.inference.effects import Effects
+from timsah.inference.effects import Companion, Effects
 from timsah.inference.estimates import Estimates
 from timsah.inference.intervals import Band
 from timsah.inference.prediction import Prediction
@@ -218,18 +220,29 @@ class Estimated(Predicting):
         level: float = 0.95,
         at: float | Mapping[str, Any] | None = None,
         line: bool = True,
+        guess: Mapping[str, float] | None = None,
         ax: "Axes | None" = None,
         **look: "Unpack[Look]",
     ) -> "Figure":
         """The data and the fitted line: a panel for each predictor, or for those named.
 
         `band` shades an interval, `at` marks a prediction, and `line=False` shows the data alone.
+        `guess` draws the line of other coefficients, with its residuals.
         Every figure takes `title`, `xlabel`, `ylabel`, `xlim`, `ylim`, `color` and `label`.
         """
         from timsah.present.figures.effects import effects_figure
 
         shaded = self._band(band, level, None, ()) if band else None
-        return effects_figure(self._effects(), shaded, columns, at, line, ax, look)
+        if guess is not None and (band or self._model.formula.absorbed):
+            raise TimsahError("A guess has no interval and no absorbed effects. Leave those out.")
+        effects = self._effects() if guess is None else self._guessed(guess)
+        return effects_figure(effects, shaded, columns, at, line, ax, look)
+
+    def _guessed(self, guess: Mapping[str, float]) -> Effects:
+        fitted = self._estimates.coefficients.values
+        predictor = self._predictor.moved_to(overridden(self._estimates, fitted, guess, "guess"))
+        effects = Effects.of(self._model, predictor)
+        return replace(effects, companions=[Companion(self._predictor, None)], is_guess=True)
 
     def _effects(self) -> Effects:
         return Effects.of(self._model, self._predictor)

@@ -24,8 +24,8 @@ def started(
             )
         if start.df_residual <= 0:
             raise TimsahError(
-                f"{function} needs more rows than coefficients, and here {start.nobs:,} usable "
-                f"rows meet {start.model.gram.width:,} coefficients. Add rows, or drop terms."
+                f"{function} needs more rows than coefficients (usable rows: {start.nobs:,}; "
+                f"coefficients: {start.model.gram.width:,}). Add rows, or drop terms."
             )
         yield start
 

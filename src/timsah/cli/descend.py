@@ -9,7 +9,8 @@ import timsah as tm
 from timsah.cli import flags
 from timsah.cli.output import show, show_json, write_pictures
 
-_METHODS = "batch, momentum, nesterov, adam, conjugate, sgd or minibatch."
+_COSTS = "squared, absolute or huber; for a search, also median or trimmed."
+_METHODS = "batch, momentum, nesterov, adam, conjugate, sgd, minibatch, genetic or annealing."
 
 
 def _assignments(flag: str, pairs: Sequence[str]) -> dict[str, float]:
@@ -32,14 +33,18 @@ def _start(given: Sequence[str]) -> Any:
 
 @click.command()
 @click.argument("formula")
+@click.option("--cost", default="squared", metavar="NAME", help=_COSTS)
 @click.option("--method", default="batch", metavar="NAME", help=_METHODS)
 @click.option("--rate", type=float, help="The learning rate; chosen if left out.")
 @click.option("--steps", type=int, help="Exactly this many steps or epochs.")
 @click.option("--start", multiple=True, metavar="VALUE", help="A number, random, or NAME=VALUE.")
 @click.option("--fixed", multiple=True, metavar="NAME=VALUE", help="Hold a coefficient still.")
 @click.option("--scale/--no-scale", default=None, help="Standardise the columns, or do not.")
+@click.option("--decorrelate", is_flag=True, help="Make the columns uncorrelated too.")
+@click.option("--population", type=int, help="The members of a search; chosen if left out.")
+@click.option("--every-update", is_flag=True, help="Record each update of sgd or minibatch.")
 @click.option("--batch-size", type=int, help="Rows in a minibatch; 32 if left out.")
-@click.option("--seed", type=int, default=0, help="For shuffling, and for a random start.")
+@click.option("--seed", type=int, default=0, help="For shuffling, searches and a random start.")
 @flags.rows
 @flags.as_json
 @flags.pictures
@@ -53,7 +58,7 @@ def descend(
     animate: str | None,
     **options: Any,
 ) -> None:
-    """Find the coefficients by gradient descent.
+    """Find the coefficients by gradient descent, or by a search.
 
     \b
     Examples:

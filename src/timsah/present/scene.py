@@ -1,14 +1,16 @@
 """What there is to show of a descent, for its figure, its animation and its page."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from timsah.base.arrays import Floats, Integers
-from timsah.estimators.descent.cost import QuadraticCost
+from timsah.base.arrays import Floats, Integers, Mask
 from timsah.estimators.descent.loop import Run
 from timsah.inference.effects import Effects
+from timsah.present.landscape import Landscape
+from timsah.present.wording import Words
 from timsah.sources.columns import Numbers
+
+_STRAYING = 200  # times the first cost
+_STRAY_MEMBERS = 0.2  # the share of a first generation that may lie outside the picture
 
 
 def spaced(run: Run, count: int) -> Integers:
@@ -23,7 +25,7 @@ def spaced(run: Run, count: int) -> Integers:
 
 def in_view(run: Run, rows: Integers) -> Integers:
     """Those of the rows that set the axes: a diverging path soon leaves any picture."""
-    return rows.compress(run.costs[rows] <= 200 * run.costs[0])
+    return rows.compress(run.costs[rows] <= run.costs[0] + _STRAYING * abs(run.costs[0]))
 
 
 def line_column(effects: Effects) -> str | None:
@@ -40,48 +42,69 @@ def lines(effects: Effects, name: str, grid: Numbers, coefs: Floats) -> Floats:
     return np.where(matrix.frame.keep, heights, np.nan)
 
 
-@dataclass(frozen=True, eq=False)
-class Slice:
-    """The cost over one or two coefficients, with the others where they are in `best`."""
-
-    cost: QuadraticCost
-    free: list[int]
-    best: Floats
-    limits: Floats  # a row of (least, most) for each free coefficient
-
-    @classmethod
-    def around(cls, cost: QuadraticCost, free: list[int], best: Floats, seen: Floats) -> "Slice":
-        """Centred on the minimum, and wide enough for the coefficients in the rows of `seen`."""
-        reach = np.abs(seen - best)[:, free].max(axis=0)
-        reach = 1.1 * np.where(reach > 0, reach, np.maximum(np.abs(best[free]), 1e-3))
-        return cls(cost, free, best, best[free, None] + np.outer(reach, [-1, 1]))
-
-    @property
-    def names(self) -> list[str]:
-        """Of the free coefficients."""
-        return [self.cost.model.coding.names[j] for j in self.free]
-
-    def table(self, count: int) -> tuple[list[Floats], Floats]:
-        """A grid of each free coefficient, and the cost there."""
-        grids = list(np.meshgrid(*(np.linspace(low, high, count) for low, high in self.limits)))
-        root = self.cost.root
-        away = root @ (self.best - self.cost.best)
-        for j, grid in zip(self.free, grids, strict=True):
-            away = away + (grid - self.best[j])[..., None] * root[:, j]
-        return grids, self.cost.least + np.square(away).sum(axis=-1) / 2
-
-    def rings(self, count: int = 9) -> list[Floats]:
-        """Contours of two coefficients as exact ellipses: a grid would miss a thin valley."""
-        spans = np.ptp(self.limits, axis=1)
-        _, sizes, turn = np.linalg.svd(self.cost.root[:, self.free] * spans, full_matrices=False)
-        sizes = np.maximum(sizes, 1e-6 * sizes[0] + 1e-300)
-        outer = np.sqrt(2 * max(self.table(2)[1].max() - self.cost.at(self.best), 0))
-        angles = np.linspace(0, 2 * np.pi, 241)
-        circle = np.column_stack([np.cos(angles), np.sin(angles)]) / sizes @ turn * spans
-        return [self.best[self.free] + circle * outer * 0.56**k for k in np.arange(count) + 0.3]
+def members(run: Run, row: int) -> Floats:
+    """The positions of a search's population at a row of its path; none for a descent."""
+    return np.asarray(run.workings[row].get("members", run.positions[:0]))
 
 
-def cost_view(run: Run) -> Slice:
-    """The cost over a descent's one or two free coefficients, as far as its path goes."""
-    problem, seen = run.problem, in_view(run, np.arange(len(run.steps)))
-    return Slice.around(problem.cost, problem.free, problem.best, run.coefs[seen])
+def observed(effects: Effects, coefs: Floats, most: int) -> tuple[Floats, Floats]:
+    """The responses of some sampled rows, and their fitted values for each row of coefficients."""
+    found = effects.predict(len(effects.sample.rows), effects.inputs)
+    rows = np.unique(np.linspace(0, len(found.values) - 1, most).astype(int))
+    offset = np.broadcast_to(found.matrix.frame.offset, len(found.values))[rows]
+    with np.errstate(all="ignore"):
+        fitted = coefs @ found.matrix.toarray(rows).T + offset
+    return (found.values + effects.sample.values["resid"])[rows], fitted
+
+
+def coordinate_names(run: Run, words: Words) -> list[str]:
+    """Of the free coefficients, as the descent moves them."""
+    names = [words.term(run.model.names[j]) for j in run.problem.free]
+    return names if run.problem.columns == "raw" else [words("standardised", name=n) for n in names]
+
+
+def landscape_of(run: Run, words: Words, aspect: float) -> Landscape:
+    """In the coordinates that a descent moves in, and as far as it goes.
+
+    `aspect` is wide / high.
+    """
+    problem, seen = run.problem, run.positions[in_view(run, np.arange(len(run.steps)))]
+    centre = run.positions[-1 if run.settings.searches else run.costs.argmin()]
+    centre = centre if problem.best is None else problem.position(problem.best)
+    if len(first := members(run, 0)):
+        gaps = np.abs(first - centre).max(axis=1)
+        seen = np.vstack([seen, first[gaps <= np.quantile(gaps, 1 - _STRAY_MEMBERS)]])
+    # Standardised coordinates share their units, so a round bowl should look round.
+    shape = None if problem.columns == "raw" else np.array([aspect, 1.0])[: len(centre)]
+    limits, names = Landscape.limits_around(centre, seen, shape), coordinate_names(run, words)
+    known = problem.best is not None
+    return Landscape(problem.cost, problem.held, problem.basis, names, centre, known, limits)
+
+
+def clipped(points: Floats, limits: Floats) -> tuple[Floats, Floats, Mask]:
+    """Where each leg of a path enters a box and leaves it, and whether it does (Liang and Barsky).
+
+    `limits` has a row of (least, most) for each coordinate.
+    """
+    start, move = points[:-1], np.diff(points, axis=0)
+    with np.errstate(all="ignore"):
+        low, high = (limits[:, 0] - start) / move, (limits[:, 1] - start) / move
+        enters = np.fmax.reduce(np.minimum(low, high), axis=1, initial=0)
+        leaves = np.fmin.reduce(np.maximum(low, high), axis=1, initial=1)
+        # From further than this, rounding hides where the leg passes.
+        near = (np.abs(move) < 1e11 * np.ptp(limits, axis=1)).all(axis=1)
+        return (
+            start + enters[:, None] * move,
+            start + leaves[:, None] * move,
+            near & (enters <= leaves),
+        )
+
+
+def brought_in(path: Floats, limits: Floats) -> tuple[Floats, bool]:
+    """A path's last point, or else where it last left the box; and whether it is outside."""
+    middle = limits.mean(axis=1)
+    reach = float(np.max(np.abs(path[-1] - middle) / (limits[:, 1] - middle)))
+    if not reach > 1 + 1e-9:
+        return path[-1], False
+    _, leaves, shown = clipped(path, limits)
+    return (leaves[shown][-1] if shown.any() else middle + (path[-1] - middle) / reach), True

@@ -38,7 +38,7 @@ class Target:
         if self.tau is None:
             return response
         key = "median_of" if self.tau == 0.5 else "quantile_of"
-        return words(key, response=response, tau=f"{self.tau:g}")
+        return words(key, response=response, tau=f"{self.tau:.9g}")
 
 
 @dataclass(frozen=True, eq=False)

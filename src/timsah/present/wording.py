@@ -21,6 +21,10 @@ class Words:
         """The phrase, with its blanks filled."""
         return self.table[key].format(**values)
 
+    def term(self, name: str) -> str:
+        """A coefficient's name. Only the intercept's is ours to translate."""
+        return self.table["intercept"] if name == "(Intercept)" else name
+
     def count(self, value: int) -> str:
         """A whole number with thousands marks."""
         return f"{value:,}".replace(",", self.table["thousands_mark"])

@@ -54,17 +54,17 @@ def kind_of(name: str, cells: Cells) -> Kind | None:
     """The kind of a column as it stands."""
     if isinstance(cells, np.ndarray):
         return "logical" if cells.dtype == bool else "number"
-    if cells.dtype == pl.Object:
+    if isinstance(dtype := cells.dtype, pl.Object):
         examples = {type(value): value for value in cells if value is not None}.values()
         raise TimsahError(
             f"Column {name!r} holds values of mixed or unusable types, such as "
             f"{listing(examples, 3)}. Make them all numbers, or all text."
         )
-    return kind_of_type(name, cells.dtype)
+    return kind_of_type(name, dtype)
 
 
 def _floats(series: pl.Series) -> np.ndarray:
-    if series.dtype != pl.Float64:
+    if not isinstance(series.dtype, pl.Float64):
         series = series.to_physical() if series.dtype.is_temporal() else series
         if series.has_nulls() or series.dtype.is_decimal() or series.dtype == pl.Int128:
             series = series.cast(pl.Float64)
@@ -154,7 +154,9 @@ def convert(name: str, cells: Cells, reading: Reading, typed: bool = True) -> Co
     kind, notation = reading.kinds[name], reading.notation(name)
     if kind in ("text", "code"):
         return _labels(name, cells, kind, notation, typed)
-    if isinstance(cells, pl.Series) and kind_of(name, cells) == "text":
+    if kind == "number" and type(cells.dtype) is pl.Float64 and not notation.missing:
+        column = Numbers(_floats(cells))  # the usual case, in few calls
+    elif isinstance(cells, pl.Series) and kind_of(name, cells) == "text":
         column = parsing.strictly(name, cells.cast(pl.String), kind, notation)
     else:
         natural = _natural(name, cells)

@@ -5,6 +5,7 @@ import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -13,6 +14,19 @@ from timsah.base.errors import TimsahError, listing, shorten
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.matrix.coordinates import hessian_root
 from timsah.matrix.model import Model
+from timsah.matrix.scaling import Coefficients
+
+
+class Fitted(Protocol):
+    """Any estimator's coefficients of a model."""
+
+    @property
+    def model(self) -> Model:
+        """The model."""
+
+    @property
+    def coefficients(self) -> Coefficients:
+        """β."""
 
 
 def columns_named(model: Model, names: Sequence[str], option: str) -> list[int]:
@@ -34,7 +48,7 @@ def finite_number(value: object, option: str) -> float:
     return float(value)
 
 
-def overridden(fit: LeastSquares, coef: Floats, values: Mapping[str, float], option: str) -> Floats:
+def overridden(fit: Fitted, coef: Floats, values: Mapping[str, float], option: str) -> Floats:
     """The coefficients, with those named given new values."""
     model = fit.model
     if not isinstance(values, Mapping):
@@ -56,6 +70,7 @@ class QuadraticCost:
     """J as its least value plus a sum of squares, so that nothing cancels near the minimum."""
 
     fit: LeastSquares
+    name: ClassVar[str] = "squared"
 
     @property
     def model(self) -> Model:
@@ -83,6 +98,10 @@ class QuadraticCost:
             excess = np.square((coef - self.best) @ self.root.T).sum(axis=-1) / 2
         return np.asarray(self.least + excess)
 
+    def sketched(self, coef: Floats) -> Floats:
+        """The same, since it costs no more."""
+        return self.at(coef)
+
     def lowest(self, coef: Floats, free: Sequence[int]) -> Floats:
         """The coefficients of least cost, when only the free ones may change."""
         if len(free) == len(coef):
@@ -93,9 +112,3 @@ class QuadraticCost:
         pull = self.root @ (self.best - moved)
         moved[list(free)] += np.linalg.lstsq(self.root[:, free] / sizes, pull)[0] / sizes
         return moved
-
-
-def cost_at(fit: LeastSquares, values: Mapping[str, float]) -> float:
-    """J with the named coefficients changed from their fitted values."""
-    cost = QuadraticCost(fit)
-    return float(cost.at(overridden(fit, cost.best, values, "cost")))

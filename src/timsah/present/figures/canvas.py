@@ -63,8 +63,9 @@ def panels(
     if ax is not None:
         if count > 1 or (solid is not None and ax.name != "3d"):
             raise TimsahError(
-                "ax= holds one panel, and a surface needs projection='3d'. "
-                "Name the one predictor to show, or leave ax out."
+                "ax= holds one panel. Name the one predictor or term to show, or leave ax out."
+                if count > 1
+                else "A surface needs axes with projection='3d'. Make those, or leave ax out."
             )
         figure = ax.get_figure(root=True)
         assert figure is not None
@@ -126,7 +127,7 @@ def footnote(axes: Axes, notes: Iterable[str | None]) -> None:
     if text := plain(" ".join(filter(None, notes)), 400):
         if isinstance(axes.figure, Figure):
             axes.figure.supxlabel(text, fontsize="small", color=GREY, wrap=True)
-        else:
+        elif all(earlier.get_text() != text for earlier in axes.texts):
             axes.text(0.99, 0.01, text, transform=axes.transAxes, ha="right", size="x-small")
 
 

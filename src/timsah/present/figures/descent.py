@@ -21,38 +21,54 @@ from timsah.inference.effects import Effects
 from timsah.present import scene
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import COLOURS, GREY, Look
-from timsah.present.figures.cost import draw_slice
+from timsah.present.figures.cost import draw_landscape, sketch_note
 from timsah.present.figures.effects import on_axis, sample_note
 from timsah.present.wording import words_in
 
-SHOWN_STEPS = 12
+SHOWN_STEPS, _SHOWN_LINES, _ASPECT = 12, 40, 1.1
+_PASSING = "passing"  # marks what an animation shows for one frame only
 _DASHES = ("-", "--", "-.", ":")
 
 # A panel draws its background, and returns the artists of each shown step.
 Panel = Callable[[Any, Run, Integers, Floats, Look], list[list[Artist]]]
 
 
-def _dot(axes: Any, place: Sequence[float], colour: Floats) -> Artist:
-    [dot] = axes.plot(*([v] for v in place), "o", color=colour, mec="white", ms=8, zorder=5)
-    assert isinstance(dot, Artist)
-    return dot
+def _legs(axes: Any, points: Floats, limits: Floats) -> list[Artist]:
+    """The parts of a path that lie within the limits."""
+    points = np.vstack([points[:: len(points) // 200 * 2 + 1], points[-1]])
+    enters, leaves, shown = scene.clipped(points, limits)
+    line = np.stack([enters, leaves, enters * np.nan], axis=1)[shown].reshape(-1, len(limits))
+    return list(axes.plot(*line.T, color=GREY, linewidth=0.9, zorder=4))
 
 
 def _trail(axes: Any, points: Floats, rows: Integers, colours: Floats) -> list[list[Artist]]:
-    """For each shown step, its dot and the path that led there from the one before."""
+    """For each shown step, the path that led there, and its dot, or a cross at the edge."""
+    limits = np.array(
+        [axes.get_xlim(), axes.get_ylim(), *([axes.get_zlim()] if axes.name == "3d" else [])]
+    )
+    axes.set_autoscale_on(False)
     artists = []
     for before, row, colour in zip(np.append(0, rows), rows, colours, strict=False):
-        leg = points[before : row + 1]
-        leg = np.vstack([leg[:: len(leg) // 200 * 2 + 1], leg[-1]])
-        line = axes.plot(*leg.T, color=GREY, linewidth=0.9, zorder=4)
-        artists.append([*line, _dot(axes, points[row], colour)])
+        place, outside = scene.brought_in(points[: row + 1], np.sort(limits))
+        [dot] = axes.plot(
+            *place[:, None],
+            "X" if outside else "o",
+            color=colour,
+            mec="white",
+            ms=8,
+            zorder=5,
+            clip_on=False,
+        )
+        dot.set_in_layout(False)
+        artists.append([*_legs(axes, points[before : row + 1], np.sort(limits)), dot])
     return artists
 
 
 def _drawable(values: Floats, ends: Any) -> Floats:
-    """Numbers far off the axes would overflow in drawing."""
-    margin = 1e4 * np.ptp(ends)
-    return np.asarray(np.clip(values, min(ends) - margin, max(ends) + margin))
+    """Numbers far off the axes would overflow in drawing. One factor shrinks a whole line."""
+    middle, reach = np.mean(ends), 1e6 * np.ptp(ends)
+    sizes = np.fmax.reduce(np.abs(values - middle), axis=-1, keepdims=True, initial=reach)
+    return np.asarray(np.where(sizes > reach, middle + (values - middle) * (reach / sizes), values))
 
 
 def _data_panel(effects: Effects, name: str) -> Panel:
@@ -67,8 +83,27 @@ def _data_panel(effects: Effects, name: str) -> Panel:
         axes.update_datalim([(along[0], np.nanmin(visible)), (along[-1], np.nanmax(visible))])
         axes.set_ylim(axes.get_ylim())
         canvas.label(axes, look, xlabel=name, ylabel=syntax.label(run.model.formula.response))
-        each = zip(_drawable(heights, axes.get_ylim()), colours, strict=True)
-        return [list(axes.plot(along, line, color=colour, linewidth=1.8)) for line, colour in each]
+        drawn: list[list[Artist]] = []
+        for row, line, colour in zip(
+            rows, _drawable(heights, axes.get_ylim()), colours, strict=True
+        ):
+            coefs = run.problem.coef(scene.members(run, row)[:_SHOWN_LINES])
+            others = _drawable(scene.lines(effects, name, grid, coefs), axes.get_ylim())
+            faint = (
+                axes.plot(
+                    along,
+                    others.T,
+                    color=colour,
+                    lw=0.6,
+                    alpha=0.3,
+                    gid=_PASSING,
+                    visible=row == rows[0],
+                )
+                if len(coefs)
+                else []
+            )
+            drawn.append([*faint, *axes.plot(along, line, color=colour, linewidth=1.8)])
+        return drawn
 
     return draw
 
@@ -76,23 +111,24 @@ def _data_panel(effects: Effects, name: str) -> Panel:
 def _cost_panel(
     axes: Any, run: Run, rows: Integers, colours: Floats, look: Look
 ) -> list[list[Artist]]:
-    view, seen = scene.cost_view(run), scene.in_view(run, np.arange(len(run.steps)))
-    draw_slice(axes, view, look)
-    free = [
-        _drawable(run.coefs[:, j], ends) for j, ends in zip(view.free, view.limits, strict=True)
-    ]
-    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    if len(free) == 1 or axes.name == "3d":
-        free.append(_drawable(run.costs, (0, run.costs[seen].max())))
-    if axes.name == "3d":
-        axes.set_zlim(axes.get_zlim())
-        free = [np.where(run.costs <= run.costs[seen].max(), each, np.nan) for each in free]
-    return _trail(axes, np.column_stack(free), rows, colours)
+    view, points = scene.landscape_of(run, words_in(), _ASPECT), run.positions
+    draw_landscape(axes, view, look)
+    if points.shape[1] == 1 or axes.name == "3d":
+        points = np.column_stack([points, run.costs])
+    elif run.problem.columns != "raw" and not {"xlim", "ylim"} & set(look):
+        axes.set_aspect("equal")
+    drawn = _trail(axes, points, rows, colours)
+    for artists, row, colour in zip(drawn, rows, colours, strict=True):
+        if len(places := scene.members(run, row)):
+            places = np.column_stack([places, run.workings[row]["costs"]])[:, : points.shape[1]]
+            artists[:0] = axes.plot(*places.T, ".", color=colour, ms=5, alpha=0.8, gid=_PASSING)
+    return drawn
 
 
 def _history_axes(axes: Axes, runs: Sequence[Run], look: Look) -> None:
     words = words_in()
-    unit = words("epoch" if all(run.settings.stochastic for run in runs) else "step")
+    units = {run.settings.unit for run in runs}
+    unit = words(units.pop() if len(units) == 1 else "step")
     lengths = [run.steps[-1] for run in runs]
     if max(lengths) > 2000 or max(lengths) > 30 * max(1, min(lengths)):
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
@@ -102,7 +138,7 @@ def _history_axes(axes: Axes, runs: Sequence[Run], look: Look) -> None:
     costs = np.concatenate(
         [run.costs[scene.in_view(run, np.arange(len(run.costs)))] for run in runs]
     )
-    if (costs > 0).any():
+    if (costs > 0).any() and costs.min() >= 0:
         axes.set(yscale="log", ylim=(costs[costs > 0].min() / 1.6, costs.max() * 1.6))
     canvas.label(axes, look, xlabel=unit, ylabel=words("cost"))
 
@@ -111,7 +147,15 @@ def _history_panel(
     axes: Axes, run: Run, rows: Integers, colours: Floats, look: Look
 ) -> list[list[Artist]]:
     _history_axes(axes, [run], look)
-    return _trail(axes, np.column_stack([run.steps, run.costs]), rows, colours)
+    drawn: list[list[Artist]] = []
+    for before, row, colour in zip(np.append(0, rows), rows, colours, strict=False):
+        leg = slice(before, row + 1)
+        line = axes.plot(run.steps[leg], run.costs[leg], color=GREY, linewidth=0.9)
+        dot = axes.plot(
+            run.steps[row], run.costs[row], "o", color=colour, mec="white", ms=8, zorder=5
+        )
+        drawn.append([*line, *dot])
+    return drawn
 
 
 def _drawn(
@@ -135,16 +179,18 @@ def _drawn(
     ]
     edges = np.arange(len(rows) + 1) - 0.5
     scale = ScalarMappable(BoundaryNorm(edges, len(rows)), ListedColormap(colours))
-    bar = figure.colorbar(
-        scale, ax=each[-1], label=words("epoch" if run.settings.stochastic else "step")
-    )
+    bar = figure.colorbar(scale, ax=each[-1], label=words(run.settings.unit))
     ticks = np.arange(len(rows))[:: -(len(rows) // 13 + 1)]
     bar.set_ticks(ticks.tolist(), labels=[f"{step:,}" for step in run.steps[rows][ticks]])
     bar.minorticks_off()
-    if name:
-        canvas.footnote(
-            each[0], [sample_note(len(effects.sample.rows), run.model.stats.nobs, words)]
-        )
+    notes = [sample_note(len(effects.sample.rows), run.model.stats.nobs, words) if name else None]
+    if free <= 2:
+        notes += [
+            sketch_note(run.problem.cost, words),
+            words("members_note") * run.settings.searches,
+        ]
+        notes += [words("cross_note") * (len(scene.in_view(run, rows)) < len(rows))]
+    canvas.footnote(each[0], notes)
     return figure, [
         [artist for part in parts for artist in part] for parts in zip(*drawn, strict=True)
     ]
@@ -171,9 +217,15 @@ def write_animation(run: Run, effects: Effects, path: PathLike, frames: int, loo
     images = []
     for step in steps:
         for artist in step:
+            if artist.get_gid() != _PASSING:
+                figure.draw_artist(artist)
+        lasting = surface.copy_from_bbox(figure.bbox)
+        for artist in step:
+            artist.set_visible(True)
             figure.draw_artist(artist)
         image = Image.fromarray(np.asarray(surface.buffer_rgba())[..., :3])
         images.append(image.quantize(palette=palette, dither=Image.Dither.NONE))
+        surface.restore_region(lasting)
     pauses = [max(120, min(700, 5000 // len(images)))] * (len(images) - 1) + [2000]
     with replacing(path, run.model.paths) as file:
         images[0].save(
@@ -183,6 +235,7 @@ def write_animation(run: Run, effects: Effects, path: PathLike, frames: int, loo
 
 def _name(run: Run) -> str:
     rate = "" if run.rate is None else f", rate {run.rate:.3g}"
+    rate += "" if run.problem.cost.name == "squared" else f", {run.problem.cost.name}"
     return run.settings.method + rate + (", scaled" if run.problem.columns != "raw" else "")
 
 

@@ -66,7 +66,8 @@ class Painter:
         place = self.effects.companions.index(other) / max(len(self.effects.companions) - 1, 1)
         own = matplotlib.colormaps["plasma"](0.8 * (1 - place))
         width = 2.4 - 3.2 * abs(other.tau - 0.5)
-        return {"color": self._or(own), "linewidth": width}
+        dashes = ":" if self.colour is not None and other.tau < 0.5 else "-"
+        return {"color": self._or(own), "linewidth": width, "linestyle": dashes}
 
     def _lines(
         self, size: int, varying: Mapping[str, Column], level_colour: Any = None
@@ -85,9 +86,12 @@ class Painter:
         return bounds["lwr"], bounds["upr"]
 
     def _points(self, axes: Axes, x: Floats, y: Floats, here: Any, **look: Any) -> Artist:
-        """Rows that a robust fit gives little weight are ringed."""
+        """With the residuals of a guess, or rings on the rows that a robust fit discounts."""
         look["color"] = self._or(look.get("color") or (GREY if self.effects.is_fan else BLUE))
         points = axes.scatter(x[here], y[here], **look, **canvas.dots(len(x)))
+        if self.line and self.effects.is_guess:
+            ends = (y - self.effects.sample.values["resid"])[here], y[here]
+            axes.vlines(x[here], *ends, self._or(RED), linewidth=0.8, alpha=0.6, zorder=0.9)
         if self.line and self.effects.weights is not None:
             low = (self.effects.weights < LOW_WEIGHT) & here
             size = 4 * canvas.dots(len(x))["s"]
@@ -100,11 +104,15 @@ class Painter:
         others = self.effects.companions if self.line else ()
         for k in np.unique(np.linspace(0, len(others) - 1, min(len(others), 7)).round()):
             other = others[int(k)]
-            name = f"τ = {other.tau:g}" if other.tau else self.words("least_squares")
+            name = (
+                f"τ = {other.tau:.9g}"
+                if other.tau
+                else self.words("the_fit" if self.effects.is_guess else "least_squares")
+            )
             entries.append((Line2D([], [], **self._style(other, None)), name))
         if entries and not self.effects.is_fan:
             own = Line2D([], [], color=self._or(GREY if by_level else RED), linewidth=2)
-            entries.insert(0, (own, self.words("robust_fit")))
+            entries.insert(0, (own, self.words("guess" if self.effects.is_guess else "robust_fit")))
         if (
             self.line
             and self.effects.weights is not None

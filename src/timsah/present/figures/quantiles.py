@@ -43,7 +43,7 @@ def process_figure(
     figure, each = canvas.panels(len(shown), ax)
     look = canvas.label_all(each, look)
     for axes, term in zip(each, shown, strict=True):
-        axes.axhline(means[term], color=GREY, linestyle="--", linewidth=1.2)
+        axes.axhline(means[term], color=canvas.colour_of(look, GREY), linestyle="--", linewidth=1.2)
         draw_process(axes, tidy, term, look)
     more = not terms and len(known) > len(shown)
     notes = [words("confidence_band", level=f"{100 * level:g}"), words("dashed_least_squares")]

@@ -99,6 +99,7 @@ def _equation(estimates: Estimates, words: Words) -> list[tuple[str, str, str]]:
 
 def _effects(estimates: Estimates, found: Effects, words: Words) -> dict[str, Any]:
     model, bandless = estimates.model, found.is_fan or not covers_rows(estimates)
+    bandless |= bool(np.isnan(estimates.covariance.standard_errors).all())
     band = None if bandless else Band.of(estimates, "confidence", 0.95)
     painter = effects.Painter(found, band, True, words)
     names, response = effects.default_panels(found)[:EFFECT_PANELS], label(model.formula.response)
@@ -111,7 +112,11 @@ def _effects(estimates: Estimates, found: Effects, words: Words) -> dict[str, An
                 ),
                 *size,
             ),
-            "alt": words("fan_alt" if found.is_fan else "effect_alt", response=response, name=name),
+            "alt": words(
+                "fan_alt" if found.is_fan else "bare_alt" if bandless else "effect_alt",
+                response=response,
+                name=name,
+            ),
         }
         for name in names
     ]
@@ -139,7 +144,7 @@ def _intervals(model: Model, tidy: pl.DataFrame, words: Words) -> Markup | None:
         axes.axvline(0, color=canvas.GREY, linewidth=1, linestyle="--")
         axes.hlines(rows, low * scale, high * scale, canvas.BLUE, linewidth=2)
         axes.plot(middle * scale, rows, "o", color=canvas.BLUE)
-        axes.set_yticks(rows, [canvas.plain(term, 26) for term in table["term"]])
+        axes.set_yticks(rows, [canvas.plain(words.term(term), 26) for term in table["term"]])
         axes.set_ylim(rows[-1] - 0.6, 0.6)
 
     caption = words("spread_axis" if unlike else "estimate_axis")
@@ -153,8 +158,12 @@ def _process(each: Sequence[Findings], words: Words) -> dict[str, Any]:
     tidy = pl.concat([found.tidy.with_columns(tau=found.target.tau) for found in each])
     panels = [
         {
-            "svg": _svg(functools.partial(quantiles.draw_process, tidy=tidy, term=term, look={})),
-            "alt": words("process_alt", name=term),
+            "svg": _svg(
+                functools.partial(
+                    quantiles.draw_process, tidy=tidy, term=term, look={"ylabel": words.term(term)}
+                )
+            ),
+            "alt": words("process_alt", name=words.term(term)),
         }
         for term in each[0].tidy.drop_nans("estimate")["term"].head(EFFECT_PANELS)
     ]
@@ -166,7 +175,9 @@ def _coefficients(found: Findings, is_alone: bool, words: Words) -> dict[str, An
     model, errors = estimates.model, estimates.covariance.label
     listed = tidy.head(LISTED_TERMS).rows(named=True)
     said, notes = sentences(estimates, found.target, words, PLOTTED_TERMS), []
-    if errors != CLASSICAL:
+    if found.target.kind != "mean" and tidy["std_error"].is_nan().all():
+        notes.append(words(f"no_errors_{found.target.kind}"))
+    elif errors != CLASSICAL:
         details = {
             k: words.count(v) if isinstance(v, int) else v for k, v in errors.details.items()
         }
@@ -182,7 +193,7 @@ def _coefficients(found: Findings, is_alone: bool, words: Words) -> dict[str, An
     return {
         "rows": listed,
         "note": " ".join(notes),
-        "heading": "" if is_alone else f" (τ = {found.target.tau:g})",
+        "heading": "" if is_alone else f" (τ = {found.target.tau:.9g})",
         "plot": _intervals(model, tidy, words) if is_alone else None,
         "said": [(term, text, term in unsure) for term, text in said.items()],
         "adjusted": len(model.schema.parsed.inputs) > 1,
@@ -192,7 +203,7 @@ def _coefficients(found: Findings, is_alone: bool, words: Words) -> dict[str, An
 def _quality(findings: Findings, words: Words) -> list[tuple[str, str]]:
     estimates, found, target = findings.estimates, findings.glance, findings.target
     if target.kind == "quantile":
-        return [(words("check_loss", tau=f"{target.tau:g}"), _shown(found["loss"], 6))]
+        return [(words("check_loss", tau=f"{target.tau:.9g}"), _shown(found["loss"], 6))]
     if target.kind == "robust":
         psi = f"{found['psi'].capitalize()}, k = {found['k']:g}"
         return [(words("robust_scale"), _shown(found["sigma"])), (words("psi"), psi)]
@@ -240,21 +251,27 @@ def _row_counts(model: Model, words: Words) -> list[tuple[str, str]]:
 def _lead(each: Sequence[Findings], words: Words) -> str:
     model, glance, target = each[0].estimates.model, each[0].glance, each[0].target
     response, rows = label(model.formula.response), words.count(model.stats.nobs)
+    # With weights, σ is that of a row of weight 1, and no row need be like that.
+    sigma = np.nan_to_num(glance.get("sigma", 0)) * math.sqrt(model.stats.nobs / model.gram.weight)
+    miss = {
+        "sigma": _shown(sigma, 3),
+        "row": words("average_row" if model.spec.weights else "typical_row"),
+    }
     if len(each) > 1:
         return words("lead_quantiles", count=len(each), response=response, rows=rows)
     if target.tau:
-        subject, share = target.subject(response, words), f"{100 * target.tau:g}"
+        subject, share = target.subject(response, words), f"{100 * target.tau:.7g}"
         return words("lead_quantile", response=subject, rows=rows, share=share)
     if target.kind == "robust":
         key = "lead_robust" if glance["sigma"] else "lead_collapsed"
-        return words(key, response=response, rows=rows, sigma=_shown(glance["sigma"], 3))
+        return words(key, response=response, rows=rows, **miss)
     share = math.floor(1000 * np.nan_to_num(glance["r_squared"]) + 0.5) / 10
     return words(
         "lead" if model.formula.intercept else "lead_uncentred",
         share=f"{min(share, 99.9) if glance['deviance'] else share:g}",
         response=response,
         rows=rows,
-        sigma=_shown(np.nan_to_num(glance["sigma"]), 3),
+        **miss,
     )
 
 

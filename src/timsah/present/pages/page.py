@@ -24,7 +24,7 @@ def _templates() -> jinja2.Environment:
     )
 
 
-def command(model: Model, verb: str, function: str, options: Mapping[str, Any]) -> str:
+def command(model: Model, verb: str | None, function: str, options: Mapping[str, Any]) -> str:
     """What makes this result again: a shell command where the data is in files, or else Python."""
     spec, formula = model.spec, model.formula.text
     kept = [f"!is.na({text})" for text in spec.required if text not in model.formula.variables]
@@ -32,7 +32,7 @@ def command(model: Model, verb: str, function: str, options: Mapping[str, Any]) 
     subset = " & ".join(conditions) or spec.subset
     given = {"weights": spec.weights, "subset": subset, **options}
     given = {name: value for name, value in given.items() if value is not None}
-    if model.source is None or not model.source.arguments:
+    if verb is None or model.source is None or not model.source.arguments:
         return (
             f"tm.{function}({formula!r}, data{''.join(f', {k}={v!r}' for k, v in given.items())})"
         )

@@ -3,14 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from timsah.base.arrays import Floats
 from timsah.base.errors import shorten
+from timsah.present import scene
 
 WIDTH, HEIGHT = 310, 230  # of the area inside the axes
+_BOX = np.array([[-0.01, WIDTH + 0.01], [-0.01, HEIGHT + 0.01]])
+
+Values: TypeAlias = Floats | Sequence[float]
 
 
 def _plain(values: Floats) -> Floats:
@@ -55,12 +60,10 @@ class Axis:
         return cls(label, (least, most), ticks, lambda v: np.log10(np.maximum(v + offset, 1e-300)))
 
     def shares(self, values: Floats | Sequence[float]) -> Floats:
-        """From 0 at one end to 1 at the other. What lies far outside is brought nearer."""
+        """From 0 at one end to 1 at the other."""
         low, high = self.transform(np.array(self.ends))
         with np.errstate(all="ignore"):
-            return np.asarray(
-                np.clip((self.transform(np.asarray(values, float)) - low) / (high - low), -999, 999)
-            )
+            return np.asarray((self.transform(np.asarray(values, float)) - low) / (high - low))
 
     def marks(self, length: int) -> list[tuple[float, str]]:
         """Where each tick lies along the axis, and its text."""
@@ -73,24 +76,72 @@ class Axis:
         ]
 
 
+@dataclass
+class Frame:
+    """What changes at one step, as SVG paths. The `trail` adds to those of the frames before."""
+
+    trail: str
+    now: str
+    outside: bool  # whether the run is off the chart
+    members: str = ""
+
+
+def _point(pixels: Floats) -> str:
+    return ",".join(f"{value:.1f}".removesuffix(".0") for value in pixels)
+
+
 @dataclass(eq=False)
 class Panel:
-    """A pair of axes, and the background that does not change from step to step."""
+    """A pair of axes, the background that does not change, and the frames."""
 
     name: str
     x: Axis
     y: Axis
     shapes: list[tuple[str, str]] = field(default_factory=list)  # a class and an SVG path
+    frames: list[Frame] = field(default_factory=list)
 
-    def points(self, x: Floats | Sequence[float], y: Floats | Sequence[float]) -> list[str]:
-        """Each known point as "x,y"."""
-        across, up = self.x.shares(x) * WIDTH, (1 - self.y.shares(y)) * HEIGHT
-        return [f"{a:.1f},{b:.1f}" for a, b in zip(across, up, strict=True) if a + b == a + b]
+    def _pixels(self, x: Values, y: Values) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.column_stack([self.x.shares(x) * WIDTH, (1 - self.y.shares(y)) * HEIGHT])
 
-    def draw(self, kind: str, x: Floats | Sequence[float], y: Floats | Sequence[float]) -> None:
-        """Add a line through the points."""
-        self.shapes.append((kind, "M" + "L".join(self.points(x, y))))
+    def line(self, x: Values, y: Values) -> str:
+        """The parts of a line through the points that lie within the axes."""
+        points = self._pixels(x, y)
+        points = points[~np.isnan(points).any(axis=1)]
+        if len(points) > 2 and _is_straight(points):
+            points = points[[0, -1]]
+        enters, leaves, shown = scene.clipped(points, _BOX)
+        parts, last = [], ""
+        for start, end in zip(map(_point, enters[shown]), map(_point, leaves[shown]), strict=True):
+            parts.append(f"M{start}" * (start != last) + f"L{end}" * (end != start))
+            last = end
+        return "".join(parts)
 
-    def dot(self, kind: str, x: Floats | Sequence[float], y: Floats | Sequence[float]) -> None:
-        """Add the points themselves, as lines of no length with round ends."""
-        self.shapes.append((kind, "".join(f"M{point}h0" for point in self.points(x, y))))
+    def dots(self, x: Values, y: Values) -> str:
+        """The points that lie within the axes, as lines of no length with round ends."""
+        points = self._pixels(x, y)
+        inside = ((points >= _BOX[:, 0]) & (points <= _BOX[:, 1])).all(axis=1)
+        return "".join(f"M{_point(point)}h0" for point in points[inside])
+
+    def mark(self, x: Values, y: Values) -> tuple[str, bool]:
+        """A dot at a path's end; or if that is outside, a cross where it left, and True."""
+        point, outside = scene.brought_in(np.nan_to_num(self._pixels(x, y)), _BOX)
+        return f"M{_point(point)}" + ("m-6,-6l12,12m0,-12l-12,12" if outside else "h0"), outside
+
+    def draw(self, kind: str, x: Values, y: Values, whole: bool = False) -> None:
+        """Add a line to the background. One that is to be filled must stay `whole`."""
+        closed = "M" + "L".join(map(_point, self._pixels(x, y))) if whole else None
+        self.shapes.append((kind, closed or self.line(x, y)))
+
+    def dot(self, kind: str, x: Values, y: Values) -> None:
+        """Add some points to the background."""
+        self.shapes.append((kind, self.dots(x, y)))
+
+
+def _is_straight(points: Floats) -> bool:
+    """Whether they go from left to right along one line, to a fraction of a pixel."""
+    x, y = points.T
+    with np.errstate(all="ignore"):
+        return bool(
+            (np.diff(x) > 0).all() and np.abs(np.interp(x, x[[0, -1]], y[[0, -1]]) - y).max() < 0.05
+        )

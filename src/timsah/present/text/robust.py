@@ -96,7 +96,7 @@ def quantile_blocks(
 
 def quantile_brief(fit: Minimum, estimates: Estimates) -> list[str | Grid]:
     """A few lines."""
-    about = f"{estimates.model.stats.nobs:,} rows, tau {fit.tau:g}, loss {fit.loss:.6g}"
+    about = f"{estimates.model.stats.nobs:,} rows, tau {fit.tau:.9g}, loss {fit.loss:.6g}"
     notes = [] if fit.is_unique else [NOT_UNIQUE]
     return [*summary.coefficient_lines("Quantile fit", estimates), about, *notes]
 
@@ -106,15 +106,15 @@ def quantiles_brief(fits: Sequence[Minimum], estimates: Estimates) -> list[str |
     model, count = estimates.model, min(len(fits), _SHOWN_TAUS)
     shown = [fits[k] for k in np.linspace(0, len(fits) - 1, count).round().astype(int)]
     columns = [
-        (f"tau= {fit.tau:g}", format_together(fit.coefficients.values[:_SHOWN_TERMS], 4))
+        (f"tau= {fit.tau:.9g}", format_together(fit.coefficients.values[:_SHOWN_TERMS], 4))
         for fit in shown
     ]
     more = len(model.names) - _SHOWN_TERMS
-    loose = ", ".join(f"{fit.tau:g}" for fit in fits if not fit.is_unique)
+    loose = ", ".join(f"{fit.tau:.9g}" for fit in fits if not fit.is_unique)
     return [
         f"Quantile fits: {printable(shorten(model.formula.text, 200))}",
         *([Grid(model.names[:_SHOWN_TERMS], columns)] if model.names else []),
         *([f"and {more:,} more coefficients"] if more > 0 else []),
-        f"{model.stats.nobs:,} rows, {len(fits)} values of tau",
+        f"{model.stats.nobs:,} rows, values of tau: {len(fits)}",
         *([textwrap.fill(f"Not unique at tau = {loose}.", LINE_WIDTH)] if loose else []),
     ]
