@@ -66,3 +66,17 @@ for name, estimator in {"rlm": tm.rlm, "rq": tm.rq}.items():
     contest(f"{name}-wide", estimator, 200_000, 50)(against_r)
     contest(f"{name}-levels", estimator, 200_000, 5, 100)(against_r)
     contest(f"{name}-csv", estimator, 1_000_000, 10, from_csv=True)(against_r)
+
+
+@contest("search")
+def search():
+    """Ours must reach no higher a trimmed cost."""
+    data = heavy_tailed(5000, 3, 0)
+    data.write_csv(path := FOLDER / "robust.csv")
+    call = "mean(sort(resid(lqs(y ~ ., data, quantile = 2500))^2)[1:2500])"
+    peers = {"MASS's lqs": lambda: in_r(call, path)} if shutil.which("Rscript") else {}
+
+    def ours():
+        return tm.descend("y ~ .", data, cost="trimmed", method="genetic").path["cost"][-1]
+
+    return Contest(ours, peers, agree=lambda a, b: a <= b[0])
