@@ -143,6 +143,8 @@ def test_every_update_is_the_same_descent(method, updates, cost):
         ({"cost": "cubic"}, "'absolute'"),
         ({"cost": abs, "method": "genetic"}, "one number"),
         ({"cost": lambda r: np.nan, "method": "genetic"}, "not a number"),
+        ({"cost": np.mean, "method": "genetic"}, "without end"),
+        ({"cost": lambda y, p: 1, "method": "genetic"}, "one argument"),
         ({"population": 9}, "population is for"),
         ({"population": 2, "method": "genetic"}, "4 or more"),
         ({"every_update": True}, "every_update is for"),
@@ -165,3 +167,14 @@ def test_the_command_line():
         "--json",
     )
     assert json.loads(done.stdout)["converged"] is None
+
+
+@pytest.mark.parametrize("cost", ["absolute", "huber"])
+@pytest.mark.parametrize("method", ["batch", "conjugate", "genetic"])
+def test_a_huge_outlier_does_not_pass_for_convergence(cost, method):
+    data = FARM.with_columns(FARM["crop"].clone().scatter(0, 999_999_999))
+    found = tm.descend("crop ~ sun", data, cost=cost, method=method)
+    exact = (tm.rlm if cost == "huber" else tm.rq)("crop ~ sun", data[1:].vstack(data[:1]))
+    close(found.fitted(), np.roll(exact.fitted(), 1), 0.01)
+    with pytest.raises(tm.TimsahError, match="cannot tell one line"):
+        tm.descend("I(crop^3) ~ sun", data, cost=cost, method=method)

@@ -86,8 +86,8 @@ def clipped(points: Floats, limits: Floats) -> tuple[Floats, Floats, Mask]:
 
     `limits` has a row of (least, most) for each coordinate.
     """
-    start, move = points[:-1], np.diff(points, axis=0)
     with np.errstate(all="ignore"):
+        start, move = points[:-1], np.diff(points, axis=0)
         low, high = (limits[:, 0] - start) / move, (limits[:, 1] - start) / move
         enters = np.fmax.reduce(np.minimum(low, high), axis=1, initial=0)
         leaves = np.fmin.reduce(np.maximum(low, high), axis=1, initial=1)

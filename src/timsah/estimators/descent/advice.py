@@ -3,17 +3,20 @@
 import decimal
 import math
 
+import numpy as np
+
 from timsah.base.errors import TimsahError, warn
 from timsah.estimators.descent.loop import Run
 from timsah.estimators.descent.row_costs import Convex
 
 _NARROW = 100  # a condition number that makes descent noticeably slow
+_RECENT, _MANY_STEPS = 20, 1000
 _ADVICE = {
     "scaled_badly": "The columns are badly scaled: {valley}, so descent is slow. Try scale=True.",
     "much_alike": "The columns are much alike: {valley}, so descent is slow. "
     "Try method='conjugate'.",
     "corners": "This cost's slope does not shrink near the minimum, so a fixed rate hops about it. "
-    "Leave rate out to have it fall.",
+    "Lower the rate, or leave it out to have it fall.",
 }
 
 
@@ -24,15 +27,14 @@ def rounded_down(rate: float) -> str:
 
 def obstacle(done: Run) -> str | None:
     """What made a descent slow, if that is known."""
-    if done.diverged or done.settings.searches or (done.converged and done.steps[-1] < 1000):
+    if done.diverged or done.settings.searches or (done.converged and done.steps[-1] < _MANY_STEPS):
         return None
-    if done.problem.condition_number >= _NARROW:
-        return "scaled_badly" if done.problem.columns == "raw" else "much_alike"
-    hops = (
-        isinstance(done.problem.cost, Convex)
-        and done.costs[-20:].argmin() < len(done.costs[-20:]) - 2
-    )
-    return "corners" if hops and done.settings.rate and not done.converged else None
+    hops = isinstance(done.problem.cost, Convex) and (np.diff(done.costs[-_RECENT:]) > 0).any()
+    if hops and done.settings.rate and not done.converged:
+        return "corners"
+    if done.problem.condition_number < _NARROW:
+        return None
+    return "scaled_badly" if done.problem.columns == "raw" else "much_alike"
 
 
 def slowness(done: Run) -> str | None:
@@ -46,6 +48,11 @@ def complain(done: Run) -> None:
     settings = done.settings
     if settings.rate is not None and done.rate is None:
         warn(f"Method {settings.method!r} chooses the length of each step, so rate is not used.")
+    if done.diverged and settings.searches:
+        raise TimsahError(
+            "The cost falls without end, so no line is the best. Make it grow with the residuals' "
+            "size, as lambda r: abs(r).mean() does."
+        )
     if done.diverged:
         limit = f"The largest rate that works is {rounded_down(done.stable_rate)}"
         message = (

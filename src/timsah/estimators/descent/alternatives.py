@@ -67,6 +67,8 @@ def _shape(done: Run, least: float) -> str:
 
 def behaviours(runs: Sequence[Run]) -> list[str]:
     """For each: diverges, overshoots or noisy (its cost rises), zigzag, steady or slow."""
+    if runs[0].settings.searches:  # the best so far only ever falls
+        return ["steady"] * len(runs)
     least = min(float(done.costs.min()) for done in runs)
     paces = [0.0 if done.diverged else _pace(done, least) for done in runs]
     shapes = [_shape(done, least) for done in runs]

@@ -27,6 +27,7 @@ MOST_EPOCHS, MOST_ROW_VISITS = 50_000, 200_000_000
 PATH_STEPS, PATH_ENTRIES = 100_000, 4_000_000
 FIRST_STEPS = 100  # always kept, however the path is thinned
 OVERFLOW = 1e305  # a cost that float64 is about to lose
+RUNAWAY = 1e150  # a cost this far below 0 has no floor
 # Columns are decorrelated when standardising leaves a condition number above these.
 TOLERABLE_CONDITION, TOLERABLE_FOR_EPOCHS, TOLERABLE_FOR_CORNERS = 10_000, 100, 3
 # Steps, or epochs, over which the cost is averaged to see whether it is still falling.
@@ -113,13 +114,15 @@ def _follow(problem: Problem, plan: _Plan, limit: int, enough: float | None) -> 
     """The path and its last excess, which is infinite if it was cut short of overflow."""
     path, excess_of, patience = _Path(plan.first), _excess_of(problem), plan.patience
     excess, last = excess_of(*plan.first), limit * plan.updates
+    if excess < -RUNAWAY:
+        return path, math.inf
     with progress("Descending") as report, np.errstate(all="ignore"):
         for step in range(1, last + 1):
             may_stop = enough is not None and (step - 1) % plan.updates == 0
             if may_stop and (excess <= (enough or 0) or (patience and patience.runs_out(excess))):
                 break
             move = next(plan.moves)
-            if not (excess := excess_of(*move)) < OVERFLOW:
+            if not -RUNAWAY < (excess := excess_of(*move)) < OVERFLOW:
                 return path, math.inf
             path.add(step, move)
             report(step / last if enough is None else None)
@@ -209,10 +212,10 @@ def _descended(problem: Problem, settings: Settings) -> Run:
         is_finite = settings.searches or problem.cost.at(coef) < OVERFLOW
         start, planned = problem.position(coef), _searching if settings.searches else _descending
         plan = planned(problem, settings, start, random) if is_finite else None
-    if plan is None or not abs(plan.first[1].get("cost", 0.0)) < OVERFLOW:
+    if plan is None or not plan.first[1].get("cost", 0.0) < OVERFLOW:
         raise TimsahError(
-            "The cost at the start overflows, or is not a number. Start nearer, or rescale the "
-            "columns."
+            "The cost at the start overflows, or is not a number. Give a start where it is finite, "
+            "or rescale the columns."
         )
     too_fast = (plan.rate or 0) > plan.stable_rate
     # A stochastic rule is sure to work below its stable rate, but may work above it too.

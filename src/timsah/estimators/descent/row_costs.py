@@ -4,7 +4,9 @@ A weight multiplies the absolute error, as in `rq`. For every other cost, its ro
 residual, as in `lm` and `rlm`.
 """
 
+import contextlib
 import functools
+import inspect
 import math
 import numbers
 from abc import ABC, abstractmethod
@@ -28,6 +30,8 @@ from timsah.matrix.model import Model
 
 Choice: TypeAlias = str | Callable[[Floats], float]
 _SCORED_ENTRIES = 1 << 20  # residuals that are worked on at once
+_SQUARABLE = 1e145
+_ON_THE_LINE = 1e-14
 
 
 class RowCost(ABC):
@@ -112,6 +116,14 @@ class Own(RowCost):
     def __init__(self, fit: LeastSquares, function: Callable[[Floats], Any]) -> None:
         super().__init__(fit)
         self.function = function
+        try:
+            with contextlib.suppress(ValueError):  # a built-in may have no signature
+                inspect.signature(function).bind(np.empty(0))
+        except TypeError:
+            raise TimsahError(
+                "The cost function must take one argument, the array of residuals. "
+                "For example: cost=lambda r: abs(r).max()."
+            ) from None
 
     def _one(self, residuals: Floats) -> float:
         value = self.function(residuals)
@@ -168,13 +180,22 @@ class Convex(RowCost):
 
     def typical(self, coef: Floats) -> float:
         """The loss of a typical row, which no outlier sways."""
-        size = typical_size(self.rows.sample @ np.append(coef, -1))
+        residuals, y = self.rows.sample @ np.append(coef, -1), self.rows.sample[:, -1]
+        size = typical_size(residuals)
+        if np.median(np.abs(residuals)) <= _ON_THE_LINE * typical_size(
+            y
+        ):  # then it is an outlier's
+            size = typical_size(y) / 100
+        return self.loss_of(size)
+
+    def loss_of(self, size: float) -> float:
+        """Of one residual."""
         return float(self.of_residuals(np.array([[size]]))[0])
 
     def lowest(self, coef: Floats, free: Sequence[int]) -> Floats | None:
         """With fixed coefficients, it is known only for rows that are held in memory."""
-        if len(free) == len(coef):
-            return self._estimate(self.rows.fit)
+        if len(free) == len(coef) and (known := self._estimate(self.rows.fit)) is not None:
+            return known
         if not self.rows.are_resident:
             return None
         rows, found = self.rows.whole, QuadraticCost(self.fit).lowest(coef, free)
@@ -228,7 +249,10 @@ class Huber(Convex):
     def corner(self) -> float:
         """Where `rlm` has it."""
         mean_weight = self.model.gram.weight / self.rows.count
-        return self._robust.psi.k * self._robust.scale / math.sqrt(mean_weight)
+        corner = self._robust.psi.k * self._robust.scale / math.sqrt(mean_weight)
+        if not 1 / _SQUARABLE < corner < _SQUARABLE:
+            raise TimsahError("The squares of these residuals do not fit. Rescale the response.")
+        return corner
 
     @property
     def clipping(self) -> tuple[float, float]:

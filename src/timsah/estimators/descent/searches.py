@@ -17,6 +17,7 @@ from timsah.estimators.descent.rules import Move
 _CROSSOVER = 0.9  # the share of a child's coefficients that it takes from the mate
 _MUTANTS = 0.25  # the share of children that are redrawn through rows
 _ENTRANTS = 3  # rows that compete to be drawn through; the one nearest to the parent's line wins
+_RETREATS = 8
 _FIRST_TEMPERATURE = 0.3  # as a share of the best cost so far
 _COOLING_STEPS = 15  # for each coefficient, in which the temperature falls to 1 / e
 
@@ -46,7 +47,13 @@ class Search:
     def first(self, start: Floats) -> tuple[Floats, Floats]:
         """The start and some lines through random rows, with their costs."""
         members = np.vstack([start, self.redrawn(np.tile(start, (self.size - 1, 1)))])
-        return members, self.problem.values(members)
+        costs = self.problem.values(members)
+        for _ in range(_RETREATS):  # from where the cost is infinite, towards the best
+            if not (lost := np.isinf(costs)).any() or lost.all():
+                break
+            members[lost] += 0.75 * (members[costs.argmin()] - members[lost])
+            costs[lost] = self.problem.values(members[lost])
+        return members, costs
 
 
 def genetic(search: Search, start: Floats) -> Iterator[Move]:
@@ -79,9 +86,10 @@ def annealing(search: Search, start: Floats) -> Iterator[Move]:
             best, least = members[costs.argmin()], costs.min()
         yield best, {"cost": least, "members": members, "costs": costs}
         cooled = np.exp(-step / (_COOLING_STEPS * len(start)))
-        # Towards a line through random rows: all the way, or some small share of it.
+        # Towards a line through random rows, near or any by turns:
+        # all the way, or some small share of it.
         shares = np.minimum(max(cooled / 100, 1e-8) ** random.uniform(-0.1, 1, (size, 1)), 1)
-        tried = members + shares * (search.redrawn(members, _ENTRANTS) - members)
+        tried = members + shares * (search.redrawn(members, _ENTRANTS if step % 2 else 1) - members)
         allowed = _FIRST_TEMPERATURE * abs(least) * cooled * random.exponential(size=size)
         taken = (scores := search.problem.values(tried)) <= costs + allowed
         members, costs = np.where(taken[:, None], tried, members), np.where(taken, scores, costs)

@@ -40,7 +40,7 @@ class Settings:
             which = "A cost of your own" if callable(self.cost) else f"The {self.cost} cost"
             raise TimsahError(
                 f"{which} has no derivative to follow, and method {self.method!r} needs one. "
-                "Use a search: method='genetic' or 'annealing'."
+                "Use a search: method='genetic' or 'annealing' (on the command line, --method)."
             )
         if self.rate is not None and finite_number(self.rate, "rate") <= 0:
             raise TimsahError(

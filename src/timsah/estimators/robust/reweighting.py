@@ -226,7 +226,7 @@ def m_estimate(start: LeastSquares, psi: Psi) -> MEstimate:
     if not fit.converged:
         warn(
             f"rlm gave up after {fit.steps:,} steps without converging, so its numbers are "
-            "approximate. Try psi='huber', a larger k, or rq()."
+            "approximate. Try another psi, a larger k, or rq()."
         )
     elif not fit.scale:
         warn(

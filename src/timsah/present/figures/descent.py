@@ -236,6 +236,7 @@ def write_animation(run: Run, effects: Effects, path: PathLike, frames: int, loo
 def _name(run: Run) -> str:
     rate = "" if run.rate is None else f", rate {run.rate:.3g}"
     rate += "" if run.problem.cost.name == "squared" else f", {run.problem.cost.name}"
+    rate += ", by update" * run.settings.every_update
     return run.settings.method + rate + (", scaled" if run.problem.columns != "raw" else "")
 
 

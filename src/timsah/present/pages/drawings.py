@@ -85,7 +85,7 @@ def _bowl(run: Run, rows: Integers, words: Words) -> Panel:
 
 def _history(run: Run, rows: Integers, words: Words) -> Panel:
     unit, last, least = words(run.settings.unit), float(run.steps[-1]), run.problem.least
-    across = Axis.linear(unit, np.array([0, last]), 0.03, whole=True)
+    across = Axis.linear(unit, np.array([0, max(last, 1)]), 0.03, whole=True)
     if last > 300:
         across = Axis.logarithmic(unit, -0.1, 1.3 * last, 1)
     costs = np.append(run.costs, [] if least is None else least)

@@ -10,7 +10,7 @@ from timsah.base.arrays import Integers
 from timsah.base.writing import PathLike
 from timsah.estimators.descent.advice import obstacle, rounded_down
 from timsah.estimators.descent.loop import Run
-from timsah.estimators.descent.row_costs import Convex
+from timsah.estimators.descent.row_costs import Convex, Huber
 from timsah.estimators.descent.settings import Settings
 from timsah.formula.syntax import label
 from timsah.inference.effects import Effects
@@ -80,6 +80,8 @@ def _frames(run: Run, rows: Integers, panels: Sequence[Panel], words: Words) -> 
         and (settings.stochastic or isinstance(run.problem.cost, Convex))
     ):
         rule += " " + words("falling_note")
+    if isinstance(cost := run.problem.cost, Huber):
+        rule += " " + words("corner_note", corner=number(cost.corner))
     return {
         "rule": rule,
         "outcome": _outcome(run, words),
