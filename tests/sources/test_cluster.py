@@ -1,3 +1,4 @@
+import functools
 import os
 import pickle
 
@@ -95,3 +96,10 @@ def test_a_pass_computes_its_input_once(client, tmp_path):
     (tmp_path / "log").unlink()
     close(fit.residuals(), tm.lm("crop ~ rain", FARM).residuals(), atol=1e-9)
     assert (tmp_path / "log").stat().st_size <= 40
+
+
+@pytest.mark.parametrize("estimator", [tm.rlm, functools.partial(tm.rq, tau=0.3001)])
+def test_robust_and_quantile_fits(client, estimator):
+    data = pl.concat([FARM] * 400).with_columns(pl.col("crop") + pl.int_range(pl.len()).sin())
+    fit, expected = (estimator("crop ~ rain + sun + soil", d) for d in (partitioned(data), data))
+    close(fit.tidy()[:, 1:3], expected.tidy()[:, 1:3], 1e-7)
