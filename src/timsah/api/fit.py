@@ -13,7 +13,6 @@ from timsah.base.errors import TimsahError, require_choice, require_fraction, wa
 from timsah.base.writing import PathLike
 from timsah.design.schema import ModelSpec
 from timsah.estimators.descent.cost import QuadraticCost, overridden
-from timsah.estimators.descent.row_costs import Choice, cost_of, make_drawable
 from timsah.estimators.least_squares.refitting import extended, refitted
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares
 from timsah.formula.update import updated
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from timsah.estimators.descent.row_costs import Choice
     from timsah.present.figures.canvas import Look
     from timsah.present.pages.fit_report import Findings
 
@@ -125,11 +125,13 @@ class Fit(Estimated):
         """Tests for uneven spread, correlated neighbours, curvature, and rows that stand out."""
         return analysis.diagnosis_printout(self._estimates, diagnostics.diagnose(self._fit))
 
-    def cost(self, coef: Mapping[str, float] | None = None, cost: Choice = "squared") -> float:
+    def cost(self, coef: Mapping[str, float] | None = None, cost: "Choice" = "squared") -> float:
         """A cost at these coefficients; the others keep their fitted value.
 
         The squared one is half the mean squared error. `descend` lists the others.
         """
+        from timsah.estimators.descent.row_costs import cost_of
+
         at = overridden(self._fit, QuadraticCost(self._fit).best, coef or {}, "cost")
         return float(cost_of(self._fit, cost).at(at))
 
@@ -137,7 +139,7 @@ class Fit(Estimated):
         self,
         *names: str,
         fixed: Mapping[str, float] | None = None,
-        cost: Choice = "squared",
+        cost: "Choice" = "squared",
         surface: bool = False,
         ax: "Axes | None" = None,
         **look: "Unpack[Look]",
@@ -146,6 +148,7 @@ class Fit(Estimated):
 
         The other coefficients are held at their values in `fixed`, or else at their fitted ones.
         """
+        from timsah.estimators.descent.row_costs import cost_of, make_drawable
         from timsah.present.figures.cost import cost_figure, plotted
 
         coef = overridden(self._fit, QuadraticCost(self._fit).best, fixed or {}, "fixed")

@@ -1,19 +1,32 @@
-"""`load`, which gives whichever kind of result was saved."""
+"""`load`, which gives whichever kind of result was saved, and imports only that estimator."""
 
 from collections.abc import Callable
 from typing import Any
 
 from timsah.api.calls import public
 from timsah.api.fit import Fit
-from timsah.api.quantile import quantile_result
-from timsah.api.robust import RobustFit
 from timsah.base.writing import PathLike
-from timsah.storage import document, fits, robust
+from timsah.storage import document, fits
+
+
+def _robust_fit(saved: dict[str, Any]) -> Any:
+    from timsah.api.robust import RobustFit
+    from timsah.storage.robust import read_robust
+
+    return RobustFit(*read_robust(saved))
+
+
+def _quantile_fits(saved: dict[str, Any]) -> Any:
+    from timsah.api.quantile import quantile_result
+    from timsah.storage.robust import read_quantiles
+
+    return quantile_result(*read_quantiles(saved))
+
 
 READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "lm": lambda saved: Fit(*fits.read_fit(saved)),
-    "rlm": lambda saved: RobustFit(*robust.read_robust(saved)),
-    "rq": lambda saved: quantile_result(*robust.read_quantiles(saved)),
+    "rlm": _robust_fit,
+    "rq": _quantile_fits,
 }
 
 

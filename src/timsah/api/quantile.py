@@ -203,6 +203,8 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         *,
         keep: Sequence[str] = (),
         kind: Kind | None = None,
+        level: float = 0.95,
+        weights: str | float | None = None,
         unseen: Unseen = "error",
         client: Any = None,
     ) -> Iterator[pl.DataFrame]:

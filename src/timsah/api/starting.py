@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from timsah.base.errors import TimsahError, shorten
-from timsah.design.schema import ModelSpec
+from timsah.design.schema import ModelSpec, parse
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares
 from timsah.sources.opening import open_source
 
@@ -16,12 +16,12 @@ def started(
 ) -> Iterator[LeastSquares]:
     """Its source is parsed only once while this lasts. A result should hold `lasting(start)`."""
     with open_source(data, client).keeping() as source:
-        start = least_squares(spec, source, tol)
-        if absorbed := start.model.formula.absorbed:
+        if absorbed := parse(spec, source.names).formula.absorbed:
             raise TimsahError(
                 f"{function} cannot absorb a factor after |, which is a shortcut of least squares. "
                 f"Make it a term, as in '+ factor({shorten(absorbed[0].text)})'."
             )
+        start = least_squares(spec, source, tol)
         if start.df_residual <= 0:
             raise TimsahError(
                 f"{function} needs more rows than coefficients (usable rows: {start.nobs:,}; "

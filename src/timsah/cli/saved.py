@@ -41,9 +41,7 @@ def predict(
     """
     from timsah.storage import exporting
 
-    fit, options = tm.load(model), dict[str, object](unseen=unseen)
-    if not isinstance(fit, tm.QuantileFits):
-        options |= {"level": level, "weights": weights}
+    fit, options = tm.load(model), {"level": level, "weights": weights, "unseen": unseen}
     with flags.connected(scheduler) as client:
         tables = fit.predict_batches(data, keep=keep, kind=interval, client=client, **options)
         if output:

@@ -42,9 +42,24 @@ def lines(effects: Effects, name: str, grid: Numbers, coefs: Floats) -> Floats:
     return np.where(matrix.frame.keep, heights, np.nan)
 
 
-def members(run: Run, row: int) -> Floats:
+def _members(run: Run, row: int) -> Floats:
     """The positions of a search's population at a row of its path; none for a descent."""
     return np.asarray(run.workings[row].get("members", run.positions[:0]))
+
+
+def member_places(run: Run, row: int, dimensions: int) -> Floats:
+    """Their positions, and then their costs if the picture has an axis left for those."""
+    costs = run.workings[row].get("costs", np.empty(0))
+    return np.column_stack([_members(run, row), costs])[:, :dimensions]
+
+
+def member_lines(
+    effects: Effects, name: str, grid: Numbers, run: Run, row: int, most: int
+) -> Floats:
+    """The lines of the first few of them."""
+    if not len(some := _members(run, row)[:most]):
+        return np.empty((0, len(grid.values)))
+    return lines(effects, name, grid, run.problem.coef(some))
 
 
 def observed(effects: Effects, coefs: Floats, most: int) -> tuple[Floats, Floats]:
@@ -71,7 +86,7 @@ def landscape_of(run: Run, words: Words, aspect: float) -> Landscape:
     problem, seen = run.problem, run.positions[in_view(run, np.arange(len(run.steps)))]
     centre = run.positions[-1 if run.settings.searches else run.costs.argmin()]
     centre = centre if problem.best is None else problem.position(problem.best)
-    if len(first := members(run, 0)):
+    if len(first := _members(run, 0)):
         gaps = np.abs(first - centre).max(axis=1)
         seen = np.vstack([seen, first[gaps <= np.quantile(gaps, 1 - _STRAY_MEMBERS)]])
     # Standardised coordinates share their units, so a round bowl should look round.

@@ -250,7 +250,7 @@ def _shrunk(band: Band) -> Band:
 
 def minima(start: LeastSquares, taus: Sequence[float]) -> list[Minimum]:
     """For each τ."""
-    search, model = _Search(start, Orthonormal.of(start.regression)), start.model
+    model = start.model
     if model.gram.width > limits.QUANTILE_COLUMNS:
         raise TimsahError(
             f"rq takes up to {limits.QUANTILE_COLUMNS:,} coefficients, and this model has "
@@ -260,6 +260,7 @@ def minima(start: LeastSquares, taus: Sequence[float]) -> list[Minimum]:
         fold = Fold(functools.partial(bands.losses, taus))
         losses = scan(model, start.predictor, fold, PURPOSE)
         return [Minimum(t, start.coefficients, x, True) for t, x in zip(taus, losses, strict=True)]
+    search = _Search(start, Orthonormal.of(start.regression))
     is_small = start.nobs <= max(WHOLE_ROWS, 3 * search.sample_rows)
     alone = contextlib.nullcontext() if is_small else without_blas_threads()
     with progress("Fitting quantiles") as report, alone:

@@ -87,21 +87,13 @@ def _data_panel(effects: Effects, name: str) -> Panel:
         for row, line, colour in zip(
             rows, _drawable(heights, axes.get_ylim()), colours, strict=True
         ):
-            coefs = run.problem.coef(scene.members(run, row)[:_SHOWN_LINES])
-            others = _drawable(scene.lines(effects, name, grid, coefs), axes.get_ylim())
-            faint = (
-                axes.plot(
-                    along,
-                    others.T,
-                    color=colour,
-                    lw=0.6,
-                    alpha=0.3,
-                    gid=_PASSING,
-                    visible=row == rows[0],
-                )
-                if len(coefs)
-                else []
-            )
+            others = scene.member_lines(effects, name, grid, run, row, _SHOWN_LINES)
+            style = {"color": colour, "lw": 0.6, "alpha": 0.3, "visible": row == rows[0]}
+            faint = [
+                artist
+                for other in _drawable(others, axes.get_ylim())
+                for artist in axes.plot(along, other, gid=_PASSING, **style)
+            ]
             drawn.append([*faint, *axes.plot(along, line, color=colour, linewidth=1.8)])
         return drawn
 
@@ -119,8 +111,7 @@ def _cost_panel(
         axes.set_aspect("equal")
     drawn = _trail(axes, points, rows, colours)
     for artists, row, colour in zip(drawn, rows, colours, strict=True):
-        if len(places := scene.members(run, row)):
-            places = np.column_stack([places, run.workings[row]["costs"]])[:, : points.shape[1]]
+        if len(places := scene.member_places(run, row, points.shape[1])):
             artists[:0] = axes.plot(*places.T, ".", color=colour, ms=5, alpha=0.8, gid=_PASSING)
     return drawn
 

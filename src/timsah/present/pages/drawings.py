@@ -19,9 +19,9 @@ _TRAIL_POINTS, _MEMBERS, _MEMBER_LINES, _FITTED_ROWS = 3000, 120, 25, 100
 def _follow(panel: Panel, run: Run, rows: Integers, x: Floats, y: Floats) -> None:
     """A dot for each frame, and every leg that the path took to it since the frame before."""
     stride = len(x) // _TRAIL_POINTS * 2 + 1  # odd, so that a zigzag stays one
-    for before, row in zip(np.append(0, rows), rows, strict=False):
+    marks = panel.marks(x, y, rows)
+    for before, row, (now, outside) in zip(np.append(0, rows), rows, marks, strict=False):
         leg = np.append(np.arange(before, row, stride), row)
-        now, outside = panel.mark(x[: row + 1], y[: row + 1])
         panel.frames.append(Frame(panel.line(x[leg], y[leg]), now, outside))
 
 
@@ -39,8 +39,8 @@ def _line(run: Run, rows: Integers, effects: Effects, name: str) -> Panel:
         panel.draw("exact", grid.values, scene.lines(effects, name, grid, run.problem.best))
     panel.dot("data" if len(y) < 200 else "data many", x.values, y)
     for row, line in zip(rows, heights, strict=True):
-        coefs = run.problem.coef(scene.members(run, row)[:_MEMBER_LINES])
-        others = (panel.line(grid.values, each) for each in scene.lines(effects, name, grid, coefs))
+        faint = scene.member_lines(effects, name, grid, run, row, _MEMBER_LINES)
+        others = (panel.line(grid.values, each) for each in faint)
         now = panel.line(grid.values, line)
         panel.frames.append(Frame("", now, not now, "".join(others)))
     return panel
@@ -77,9 +77,8 @@ def _bowl(run: Run, rows: Integers, words: Words) -> Panel:
             panel.draw("exact", [view.centre[0]] * 2, panel.y.ends)
         panel.draw("curve", grid, cost)
     _follow(panel, run, rows, x, y)
-    for frame, row in zip(panel.frames, rows if run.settings.searches else (), strict=False):
-        places = np.column_stack([scene.members(run, row), run.workings[row]["costs"]])
-        frame.members = panel.dots(*places[:_MEMBERS, :2].T)
+    for frame, row in zip(panel.frames, rows, strict=True):
+        frame.members = panel.dots(*scene.member_places(run, row, 2)[:_MEMBERS].T)
     return panel
 
 

@@ -1,14 +1,14 @@
 """The player's panels, as coordinates in an SVG, so that its script has nothing to compute."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from timsah.base.arrays import Floats
+from timsah.base.arrays import Floats, Integers
 from timsah.base.errors import shorten
 from timsah.present import scene
 
@@ -123,10 +123,12 @@ class Panel:
         inside = ((points >= _BOX[:, 0]) & (points <= _BOX[:, 1])).all(axis=1)
         return "".join(f"M{_point(point)}h0" for point in points[inside])
 
-    def mark(self, x: Values, y: Values) -> tuple[str, bool]:
-        """A dot at a path's end; or if that is outside, a cross where it left, and True."""
-        point, outside = scene.brought_in(np.nan_to_num(self._pixels(x, y)), _BOX)
-        return f"M{_point(point)}" + ("m-6,-6l12,12m0,-12l-12,12" if outside else "h0"), outside
+    def marks(self, x: Values, y: Values, rows: Integers) -> Iterator[tuple[str, bool]]:
+        """A dot at each of these rows of a path; or if outside, a cross where it left, and True."""
+        path = np.nan_to_num(self._pixels(x, y))
+        for row in rows:
+            point, outside = scene.brought_in(path[: row + 1], _BOX)
+            yield f"M{_point(point)}" + ("m-6,-6l12,12m0,-12l-12,12" if outside else "h0"), outside
 
     def draw(self, kind: str, x: Values, y: Values, whole: bool = False) -> None:
         """Add a line to the background. One that is to be filled must stay `whole`."""
