@@ -18,7 +18,7 @@ from timsah.inference.covariance.classical import classical
 from timsah.inference.estimates import Estimates
 from timsah.inference.goodness import fit_statistics
 from timsah.inference.levels import by_group
-from timsah.inference.prediction import Prediction
+from timsah.inference.prediction import predicted
 from timsah.matrix.model import Model
 from timsah.present.text.groups import groups_printout
 from timsah.present.text.printout import Grid, Printout
@@ -53,8 +53,7 @@ class GroupFits(Printed):
 
     def predict(self, new: Any, *, unseen: Unseen = "error") -> Floats:
         """A prediction for each row of `new`, from the model of that row's group."""
-        table = Prediction({"fit": self._fit.predictor}, unseen).table(open_source(new))
-        return table["fit"].to_numpy(writable=True)
+        return predicted(self._fit.predictor, open_source(new), unseen)
 
     def _brief(self) -> Sequence[str | Grid]:
         return self.summary(10)._blocks

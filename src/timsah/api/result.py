@@ -80,8 +80,7 @@ class Predicting(Printed):
 
     def predict(self, new: Any, *, unseen: Unseen = "error") -> Floats:
         """A prediction for each row of `new`. `unseen="nan"` allows levels the fit never saw."""
-        table = Prediction({"fit": self._predictor}, unseen).table(open_source(new))
-        return table["fit"].to_numpy(writable=True)
+        return prediction.predicted(self._predictor, open_source(new), unseen)
 
     def evaluate(self, new: Any, *, unseen: Unseen = "error") -> pl.DataFrame:
         """One row, `rmse mae r_squared nobs`, for the predictions of held-out rows."""

@@ -6,7 +6,7 @@ import click
 
 import timsah as tm
 from timsah.cli import flags
-from timsah.cli.output import show, show_json, write_pictures
+from timsah.cli.output import show, show_json, write_files
 
 _ONE_MODEL_ONLY = ("cluster", "anova", "diagnose", "save", "plot", "report")
 
@@ -64,9 +64,7 @@ def fit(formula: str, data: "tm.Table", **given: Any) -> None:
             _by_group(formula, data, options, given)
             return
         model = tm.lm(formula, data, vcov=given["vcov"], cluster=given["cluster"], **options)
-        if given["save"]:
-            model.save(given["save"])
-        write_pictures(model, data, given["plot"], given["report"], given["lang"])
+        write_files(model, data, given)
         more = {"anova": model.anova()} if given["anova"] else {}
         more |= {"diagnostics": model.diagnose()} if given["diagnose"] else {}
         show_fit(model, given["as_json"], given["level"], **more)

@@ -40,3 +40,10 @@ def write_pictures(
         save(result.plot(), plot, data.paths)
     if report:
         result.report(report, lang=lang)
+
+
+def write_files(model: Any, data: "tm.Table", given: dict[str, Any]) -> None:
+    """Whichever of the model, the figure and the page the flags of an estimator ask for."""
+    if given["save"]:
+        model.save(given["save"])
+    write_pictures(model, data, given["plot"], given["report"], given["lang"])

@@ -7,16 +7,14 @@ import click
 import timsah as tm
 from timsah.cli import flags
 from timsah.cli.fit import show_fit
-from timsah.cli.output import write_pictures
+from timsah.cli.output import write_files
 
 
 def _run(function: Any, formula: str, data: "tm.Table", given: dict[str, Any], **own: Any) -> None:
     with flags.connected(given["scheduler"]) as client:
         options = {name: given[name] for name in ("weights", "subset", "tol")}
         model = function(formula, data, client=client, **options, **own)
-        if given["save"]:
-            model.save(given["save"])
-        write_pictures(model, data, given["plot"], given["report"], given["lang"])
+        write_files(model, data, given)
         show_fit(model, given["as_json"], given["level"])
 
 

@@ -159,3 +159,8 @@ def evaluate(
     rmse, mae = np.sqrt(squares / truth.n), sizes / truth.n
     found = {"rmse": rmse, "mae": mae, "r_squared": r_squared, "nobs": int(truth.n)}
     return table_of(found | ({"mean_loss": mae / 2 + (tau - 0.5) * total / truth.n} if tau else {}))
+
+
+def predicted(predictor: LinearPredictor, source: Source, unseen: str) -> Floats:
+    """A value for each new row."""
+    return Prediction({"fit": predictor}, unseen).table(source)["fit"].to_numpy(writable=True)

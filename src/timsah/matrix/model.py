@@ -77,6 +77,11 @@ class Model:
         return self.coding.names[self.shown]
 
     @property
+    def mean_weight(self) -> float:
+        """Of the rows that count."""
+        return float(self.gram.weight / self.stats.nobs)
+
+    @property
     def paths(self) -> tuple[Path, ...]:
         """The files that it was fitted on, which no output may replace."""
         return self.source.paths if self.source else ()

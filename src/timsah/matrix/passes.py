@@ -80,10 +80,6 @@ def _merge(
     return merge(a[0], b[0]), a[1].merge(b[1])
 
 
-def _with_room(request: Request) -> Request:
-    return replace(request, derived=request.derived + _WORKING_COLUMNS)
-
-
 def scan(
     model: Model,
     predictor: LinearPredictor,
@@ -95,7 +91,9 @@ def scan(
     visit = functools.partial(_visit, predictor, model.stats.order is not None, fold.function)
     both: Callable[..., tuple[Result, _Witness]] = functools.partial(_merge, fold.merge)
     result: Result
-    result, witness = model.rows(purpose).reduce(visit, both, _with_room(request or model.request))
+    result, witness = model.rows(purpose).reduce(
+        visit, both, (request or model.request).deriving(_WORKING_COLUMNS)
+    )
     witness.confirm(model, predictor)
     return result
 
@@ -110,7 +108,9 @@ def stream(
     """The same pass, giving each batch's result in turn."""
     visit = functools.partial(_visit, predictor, model.stats.order is not None, function)
     seen = None
-    for result, witness in model.rows(purpose).map(visit, _with_room(request or model.request)):
+    for result, witness in model.rows(purpose).map(
+        visit, (request or model.request).deriving(_WORKING_COLUMNS)
+    ):
         seen = seen.merge(witness) if seen else witness
         if seen.rows > model.stats.rows:
             raise data_changed()

@@ -6,7 +6,7 @@ and the rows are summed again.
 """
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def _summed(forms: list[LinearForm], residuals: Residuals) -> CrossProducts:
 def _second_pass(model: Model, coefficients: Coefficients, basis: DoubleDouble) -> CrossProducts:
     count, absorbed = basis.hi.shape[-2], model.gram.absorbed
     forms = [LinearForm.of(model.design, basis[..., k, :], absorbed) for k in range(count)]
-    request = replace(model.request, derived=model.request.derived + count)
+    request = model.request.deriving(count)
     fold: Fold[Residuals, CrossProducts] = Fold(functools.partial(_summed, forms))
     return scan(model, LinearPredictor.of(model, coefficients), fold, "A second pass", request)
 

@@ -37,13 +37,9 @@ def _without_home(path: PathLike) -> str:
 def _flags(options: Options) -> list[str]:
     words: list[str] = []
     for name, value in options.told.items():
-        each = (
-            [",".join(value)]
-            if name == "names"
-            else value or [""]
-            if name == "missing"
-            else [value]
-        )
+        each = [",".join(value)] if name == "names" else [value]
+        if name == "missing":
+            each = value or [""]
         words += (word for item in each for word in (f"--{name.replace('_', '-')}", str(item)))
     return words
 

@@ -40,6 +40,10 @@ class Request:
         """Every column that is wanted."""
         return list({**self.kinds, **self.carried})
 
+    def deriving(self, count: int) -> "Request":
+        """For a pass that makes this many further columns."""
+        return replace(self, derived=self.derived + count)
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:

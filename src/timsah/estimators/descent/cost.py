@@ -51,8 +51,6 @@ def finite_number(value: object, option: str) -> float:
 def overridden(fit: Fitted, coef: Floats, values: Mapping[str, float], option: str) -> Floats:
     """The coefficients, with those named given new values."""
     model = fit.model
-    if not isinstance(values, Mapping):
-        raise TimsahError(f"{option} must map names to numbers. The names: {listing(model.names)}.")
     # An aliased coefficient may be passed back as the NaN that the fit gave for it.
     aliased = {
         n for n, b in zip(model.coding.names, fit.coefficients.values, strict=True) if b != b

@@ -30,14 +30,11 @@ class Epochs:
         """The rows in an epoch."""
         return self.problem.rows.count
 
-    def windows(self) -> Iterator[Floats]:
-        """The rows."""
-        return self.problem.rows.windows()
-
     @functools.cached_property
     def sharpness(self) -> float:
         """The steepest curvature in a batch, which lies between the longest row's and J's."""
-        longest = max(np.einsum("ij,ij->i", w[:, :-1], w[:, :-1]).max() for w in self.windows())
+        windows = self.problem.rows.windows()
+        longest = max(np.einsum("ij,ij->i", w[:, :-1], w[:, :-1]).max() for w in windows)
         size, steepest = min(self.size, self.count), self.problem.eigenvalues[1]
         size = self.count % size or size  # the last batch may be the smallest
         share = (self.count - size) / (size * max(self.count - 1, 1))
@@ -64,7 +61,7 @@ class Epochs:
         slowed, cost, stalled = 0.0, problem.values(position) if falls else 0.0, falls
         while True:
             slowing = flattest / size / 2 if stalled else 0.0
-            for rows in self.windows():
+            for rows in problem.rows.windows():
                 for move in self._through(rows, position, 1 / pace.rate + slowed, slowing):
                     if self.every_update:
                         yield move

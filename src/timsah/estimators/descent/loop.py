@@ -12,7 +12,7 @@ from timsah.base.arrays import Floats, Integers
 from timsah.base.errors import TimsahError
 from timsah.base.progress import progress
 from timsah.estimators.descent.cost import QuadraticCost, columns_named, finite_number, overridden
-from timsah.estimators.descent.epochs import BATCH_SIZES, Epochs
+from timsah.estimators.descent.epochs import Epochs
 from timsah.estimators.descent.problem import Problem, pose
 from timsah.estimators.descent.row_costs import Convex, RowCost, cost_of
 from timsah.estimators.descent.rules import RULES, Move, Pace, Working, settling
@@ -56,6 +56,12 @@ class Run:
     def model(self) -> Model:
         """Whose coefficients were sought."""
         return self.problem.cost.model
+
+    @property
+    def rate_falls(self) -> bool:
+        """Whether its rate was chosen, and lowered as it went."""
+        settles = self.settings.stochastic or isinstance(self.problem.cost, Convex)
+        return settles and self.rate is not None and self.settings.rate is None
 
 
 class _Path:
@@ -183,14 +189,13 @@ def _descending(
     rows, has_corners, updates = problem.cost.fit.nobs, isinstance(problem.cost, Convex), 1
     most = min(MOST_EPOCHS, max(100 if settings.stochastic else 2000, MOST_ROW_VISITS // rows))
     if settings.stochastic:
-        size = settings.batch_size or BATCH_SIZES[settings.method]
-        updates = -(-rows // size) if settings.every_update else 1
+        updates = settings.updates_in_epoch(rows) if settings.every_update else 1
         if updates > limits.UPDATES_IN_EPOCH or (updates > 1 and not problem.rows.are_resident):
             raise TimsahError(
                 f"every_update is for small tables, of up to {limits.UPDATES_IN_EPOCH:,} updates "
                 f"in an epoch, and this has {updates:,}. Leave it out, or use a subset."
             )
-        rule = Epochs(problem, size, random, settings.every_update).rule()
+        rule = Epochs(problem, settings.rows_in_update, random, settings.every_update).rule()
     else:
         rule, most = RULES[settings.method], most if has_corners else MOST_STEPS
     rate = (settings.rate or rule.default_rate(problem, start)) if rule.default_rate else None

@@ -25,13 +25,14 @@ from timsah.estimators.quantile.program import Outside, Program, typical_size
 from timsah.estimators.quantile.simplex import minimise
 from timsah.estimators.quantile.solution import minima
 from timsah.estimators.robust.psi import psi_of
-from timsah.estimators.robust.reweighting import MOST_STEPS, MEstimate, reweighted_fit
+from timsah.estimators.robust.reweighting import MOST_STEPS, TOLERANCE, MEstimate, reweighted_fit
 from timsah.matrix.model import Model
 
 Choice: TypeAlias = str | Callable[[Floats], float]
 _SCORED_ENTRIES = 1 << 20  # residuals that are worked on at once
-_SQUARABLE = 1e145
-_ON_THE_LINE = 1e-14
+_SQUARABLE = 1e145  # the size, or its reciprocal, whose squares can still be summed
+_ON_THE_LINE = 1e-14  # a residual that is this share of a typical response is rounding
+_ALIASED = 1e-13  # as is a singular value that is this share of the greatest
 
 
 class RowCost(ABC):
@@ -181,12 +182,9 @@ class Convex(RowCost):
     def typical(self, coef: Floats) -> float:
         """The loss of a typical row, which no outlier sways."""
         residuals, y = self.rows.sample @ np.append(coef, -1), self.rows.sample[:, -1]
-        size = typical_size(residuals)
-        if np.median(np.abs(residuals)) <= _ON_THE_LINE * typical_size(
-            y
-        ):  # then it is an outlier's
-            size = typical_size(y) / 100
-        return self.loss_of(size)
+        if np.median(np.abs(residuals)) <= _ON_THE_LINE * (usual := typical_size(y)):
+            return self.loss_of(usual / 100)  # the only residuals are the outliers'
+        return self.loss_of(typical_size(residuals))
 
     def loss_of(self, size: float) -> float:
         """Of one residual."""
@@ -201,7 +199,7 @@ class Convex(RowCost):
         rows, found = self.rows.whole, QuadraticCost(self.fit).lowest(coef, free)
         sizes = np.abs(rows[:, free]).max(axis=0) + np.finfo(float).tiny
         z, spreads, turn = np.linalg.svd(rows[:, free] / sizes, full_matrices=False)
-        if (real := spreads > 1e-13 * spreads[0]).any():
+        if (real := spreads > _ALIASED * spreads[0]).any():
             moved = self._minimum(z[:, real], rows @ np.append(-found, 1))
             found[list(free)] += moved / spreads[real] @ turn[real] / sizes
         return found
@@ -248,8 +246,7 @@ class Huber(Convex):
     @functools.cached_property
     def corner(self) -> float:
         """Where `rlm` has it."""
-        mean_weight = self.model.gram.weight / self.rows.count
-        corner = self._robust.psi.k * self._robust.scale / math.sqrt(mean_weight)
+        corner = self._robust.psi.k * self._robust.scale / math.sqrt(self.model.mean_weight)
         if not 1 / _SQUARABLE < corner < _SQUARABLE:
             raise TimsahError("The squares of these residuals do not fit. Rescale the response.")
         return corner
@@ -272,12 +269,12 @@ class Huber(Convex):
         return np.nan_to_num(self._robust.coefficients.values) if self._robust.converged else None
 
     def _minimum(self, z: Floats, y: Floats) -> Floats:
-        moved = np.zeros(z.shape[1])
+        moved, psi = np.zeros(z.shape[1]), psi_of("huber", self.corner)
         for _ in range(MOST_STEPS):
             residuals = y - z @ moved
-            weighted = z.T * (self.corner / np.maximum(np.abs(residuals), self.corner))
+            weighted = z.T * psi.weights(np.abs(residuals))
             moved += (step := np.linalg.solve(weighted @ z, weighted @ residuals))
-            if np.abs(step).max() < 1e-9 * self.corner:
+            if np.abs(step).max() < TOLERANCE * self.corner:
                 break
         return moved
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -60,15 +60,13 @@ class Rows:
         return self.count <= self.window_rows
 
     def _writer(self, share: float) -> "functools.partial[Floats]":
-        change, mean_weight = (
-            np.column_stack([self.basis, -self.held]),
-            self.fit.model.gram.weight / self.count,
-        )
+        change = np.column_stack([self.basis, -self.held])
+        mean_weight = self.fit.model.mean_weight
         return functools.partial(_written_out, change, mean_weight, self.power, share)
 
     def _read(self, size: int) -> Iterator[Floats]:
         model, window, filled = self.fit.model, np.empty((size, self.basis.shape[1] + 1)), 0
-        request = replace(model.request, derived=model.request.derived + 2 * model.coding.size)
+        request = model.request.deriving(2 * model.coding.size)
         for rows in stream(model, self.fit.predictor, self._writer(1), _PURPOSE, request):
             while len(rows):
                 part, rows = rows[: size - filled], rows[size - filled :]
@@ -99,13 +97,12 @@ class Rows:
     @contextlib.contextmanager
     def kept(self) -> Iterator[None]:
         """While this lasts, their source is parsed only once."""
+        if self.are_resident:
+            yield
+            return
         fit = self.fit
-        with (
-            contextlib.nullcontext(fit.model)
-            if self.are_resident
-            else fit.model.keeping_rows() as model
-        ):
-            self.fit = fit if self.are_resident else fit.on(model.source)
+        with fit.model.keeping_rows() as model:
+            self.fit = fit.on(model.source)
             try:
                 yield
             finally:

@@ -17,7 +17,7 @@ from timsah.estimators.descent.rules import Move
 _CROSSOVER = 0.9  # the share of a child's coefficients that it takes from the mate
 _MUTANTS = 0.25  # the share of children that are redrawn through rows
 _ENTRANTS = 3  # rows that compete to be drawn through; the one nearest to the parent's line wins
-_RETREATS = 8
+_RETREATS = 8  # each quarters the way to the best member, from where the cost is infinite
 _FIRST_TEMPERATURE = 0.3  # as a share of the best cost so far
 _COOLING_STEPS = 15  # for each coefficient, in which the temperature falls to 1 / e
 

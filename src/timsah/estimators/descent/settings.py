@@ -71,6 +71,15 @@ class Settings:
         return self.method in BATCH_SIZES
 
     @property
+    def rows_in_update(self) -> int:
+        """Of a stochastic method."""
+        return self.batch_size or BATCH_SIZES[self.method]
+
+    def updates_in_epoch(self, rows: int) -> int:
+        """The last may have fewer rows."""
+        return -(-rows // self.rows_in_update)
+
+    @property
     def searches(self) -> bool:
         """Whether it uses no derivative."""
         return self.method in SEARCHES

@@ -61,9 +61,10 @@ def nearness(problem: Problem, settings: Settings) -> tuple[float, float]:
 def _typical_loss(cost: Convex, best: Floats, least: float) -> tuple[float, float]:
     """A typical row's at the minimum, and that of a residual that is as good as 0."""
     gram = cost.model.gram
-    negligible = _NEGLIGIBLE * gram.fitted_spread(Coefficients.of(best, gram.scaling))
+    coefficients = Coefficients.of(best, gram.scaling)
+    negligible = _NEGLIGIBLE * gram.fitted_spread(coefficients)
     typical = min(least, cost.typical(best))
-    terms = _EXACT * float(gram.spreads(centred=False) @ np.abs(best))
+    terms = _EXACT * gram.reach(coefficients)
     size = negligible if least < 2 * cost.loss_of(terms) else terms
     rounding = cost.loss_of(size)
     if sys.float_info.epsilon * least > FINE_EXCESS * typical + rounding:

@@ -38,6 +38,7 @@ class Band:
 
     tau: float
     predictor: LinearPredictor
+    error: float  # the fit's standard error at a typical row, as a share of the rows
     edges: tuple[float, float] = (-math.inf, math.inf)
     kept: float = 1.0
     jitter: float = 0.0  # its width, if many rows tie

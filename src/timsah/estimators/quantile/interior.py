@@ -12,8 +12,14 @@ from timsah.base.arrays import Floats, Integers
 from timsah.estimators.quantile.program import Outside, Program, multipliers, typical_size
 
 _MOST_STEPS = 50
+# Duality gaps: near enough for the simplex to need no pivot, and to tell which rows lie near.
 _GAP, _ROUGH_GAP = 1e-6, 1e-2
-_BALANCED = 1e-3  # in rows
+_BALANCED = 1e-3  # in rows' pull, at which the steps may stop
+# More pull than this is left only where there is no minimum; the ridge alone leaves less.
+_UNBALANCED, _UNBALANCED_PER_ROW = 0.01, 1e-7
+_INVERTIBLE = (
+    1e-14  # added to the normal equations' diagonal, as a share, for when few rows pin them
+)
 _TALL_ROWS, _THINNING = 10_000, 8
 _TO_BOUNDARY = 0.9995
 # Only a residual's sign counts once it is this many typical ones, and more would slow the steps.
@@ -48,7 +54,7 @@ def _newton(program: Program, gap: float) -> tuple[Floats, Floats, bool]:
         give = 1 / (under * per_low + over * per_high)
         np.multiply(z, np.sqrt(give), out=scaled)
         normal = scaled @ scaled.T
-        normal.flat[:: width + 1] += ridge + 1e-14 * normal.diagonal()
+        normal.flat[:: width + 1] += ridge + _INVERTIBLE * normal.diagonal()
         inverse, residuals = np.linalg.inv(normal), r - delta @ z
 
         # The predictor aims at a gap of 0.
@@ -79,7 +85,8 @@ def _newton(program: Program, gap: float) -> tuple[Floats, Floats, bool]:
         under += dual * to_under
         over += dual * to_over
         delta += dual * move
-    return delta * unit, low + (tau - 1), bool(np.abs(z @ low - target).max() < 0.01 + 1e-7 * count)
+    balances = np.abs(z @ low - target).max() < _UNBALANCED + _UNBALANCED_PER_ROW * count
+    return delta * unit, low + (tau - 1), bool(balances)
 
 
 def _part(program: Program, rows: Integers, weights: Floats | float, r: Floats) -> Program:

@@ -17,10 +17,12 @@ from timsah.estimators.quantile.interior import approach
 from timsah.estimators.quantile.program import Outside, Program, multipliers, typical_size
 
 _ROUNDING = 1e-11  # of a sum of products of coordinates, beside its terms
+_SUM_ROUNDING = 1e-15  # that each row adds to the sum of multipliers times z
+_RUNNING_AWAY = 1e3  # typical residuals; an unbalanced move this long has found no minimum
 _DEPENDENT = 1e-7  # a row that leaves this share of itself outside the basis adds nothing to it
 _ON_BOUND = 1e-10  # a multiplier within this share of a bound is on it
 _SHRINKING = 1e-7  # of the multipliers' range, to see whether it has room to spare
-_FAR = 1e6  # typical residuals, along a way that has no end
+FAR = 1e6  # typical residuals, along a way that has no end
 _FEW_COORDINATES, _FEW_ENTRIES = 8, 4000  # up to which pivots alone are quicker
 
 
@@ -59,16 +61,12 @@ def _stopping_row(steps: Floats, ties: Floats, rises: Floats, fall: float) -> in
     """Where, taking the rows in order of their steps, the rises in slope make up for its fall."""
     count = 256
     while True:
-        few = count < len(steps)
-        near = np.flatnonzero(steps <= np.partition(steps, count)[count]) if few else None
-        order = (
-            np.lexsort((ties, steps))
-            if near is None
-            else near[np.lexsort((ties[near], steps[near]))]
-        )
+        limit = np.partition(steps, count)[count] if count < len(steps) else np.inf
+        near = np.flatnonzero(steps <= limit)
+        order = near[np.lexsort((ties[near], steps[near]))]
         if (stop := int(np.searchsorted(np.cumsum(rises[order]), fall))) < len(order):
             return int(order[stop])
-        if not few:
+        if count >= len(steps):
             return None
         count *= 16
 
@@ -121,7 +119,7 @@ class _Simplex:
 
     @property
     def _tolerance(self) -> Floats:
-        slack = self.program.outside.slack + 1e-15 * len(self.r)
+        slack = self.program.outside.slack + _SUM_ROUNDING * len(self.r)
         return np.asarray(
             _ON_BOUND * min(self.program.tau, 1 - self.program.tau)
             + slack * np.abs(self.inverse).sum(axis=0)
@@ -171,7 +169,7 @@ class _Simplex:
         rates, fall = rates[met], excess[leaving] - tolerance[leaving]
         stop = _stopping_row(self.residuals[met] / rates, nudged[met] / rates, np.abs(rates), fall)
         if stop is None:
-            far = max(_FAR * typical_size(self.r), program.outside.reach) / norms[leaving]
+            far = max(FAR * typical_size(self.r), program.outside.reach) / norms[leaving]
             return Vertex(self.delta + far * direction)
         row = self.basis[leaving] = met[stop]
         self.matrix[leaving], self.heights[leaving] = program.z[:, row], self.r[row]
@@ -185,7 +183,7 @@ def minimise(program: Program) -> Vertex:
     near, guessed = np.zeros(width), None
     if count and (width > _FEW_COORDINATES or width * count > _FEW_ENTRIES):
         near, guessed, balances = approach(program)
-        is_far = not balances and np.linalg.norm(near) > 1e3 * typical_size(program.r)
+        is_far = not balances and np.linalg.norm(near) > _RUNNING_AWAY * typical_size(program.r)
         if is_far and program.outside.pull.any() and not program.outside.reach:
             return Vertex(near)
     if not count:

@@ -27,7 +27,7 @@ from timsah.estimators.quantile import bands
 from timsah.estimators.quantile.bands import Band, Crossed, Picker, Trial
 from timsah.estimators.quantile.program import Outside, check_loss, multipliers, typical_size
 from timsah.estimators.quantile.rows import Rows, Solved, solve_rows
-from timsah.estimators.quantile.simplex import not_reached
+from timsah.estimators.quantile.simplex import FAR, not_reached
 from timsah.matrix.gram import DATA_ROUNDING, Gram
 from timsah.matrix.orthonormal import Orthonormal
 from timsah.matrix.passes import scan
@@ -45,7 +45,7 @@ _ROWS_PER_COORDINATE = 60  # with fewer, a band's sample would not narrow the ba
 _MOST_ERRORS = 3.6  # a band's half-width, in standard errors of the fit
 _JITTER, _TIE = 1e-5, 1e-11  # as shares of a typical residual
 _PULL_ROUNDING = 1e-16  # for each row that is summed
-_FAR = 1e6
+_NEARLY_ALL = 0.7  # a band that needs thinning only to this share is taken whole, sparing a pass
 _MOST_STAGES, _MOST_CHECKS = 12, 200
 
 
@@ -79,16 +79,12 @@ class _Search:
     together: int = 1  # how many τ share a pass
 
     @functools.cached_property
-    def mean_weight(self) -> float:
-        return float(self.start.model.gram.weight / self.start.nobs)
-
-    @functools.cached_property
     def picker(self) -> Picker:
         model = self.start.model
         unitless = replace(self.start.scaling, response=0)
         inverse = replace(self.start.regression.inverse, scaling=unitless)
         leverage = RowVariance.of(model.design, inverse, None)
-        return Picker(leverage, model.gram.weight, self.mean_weight, self.axes.rank)
+        return Picker(leverage, model.gram.weight, model.mean_weight, self.axes.rank)
 
     @property
     def most_rows(self) -> int:
@@ -106,7 +102,7 @@ class _Search:
     def _scan(self, predictor: LinearPredictor, function: Callable[[Residuals], Any]) -> Any:
         """Every pass asks for the same, so that its batches, and so their jitter, are the same."""
         model = self.start.model
-        request = replace(model.request, derived=model.request.derived + self.together)
+        request = model.request.deriving(self.together)
         return scan(model, predictor, Fold(function), PURPOSE, request)
 
     def _predictor(self, coefficients: Coefficients) -> LinearPredictor:
@@ -118,14 +114,14 @@ class _Search:
         for tau in taus:
             solved = solve_rows(self.axes, self.start.coefficients, rows, tau)
             losses = check_loss(rows.at(solved.coefficients).residuals, tau)
-            loss = float(losses @ rows.weights) * self.mean_weight
+            loss = float(losses @ rows.weights) * self.start.model.mean_weight
             found.append(Minimum(tau, solved.coefficients, loss, solved.vertex.is_unique))
         return found
 
-    def _narrowed(self, band: Band, rows: Rows, solved: Solved, error: float) -> tuple[Band, float]:
-        """The band about a sample's fit, whose rank has this standard error at a typical row."""
+    def _narrowed(self, band: Band, rows: Rows, solved: Solved) -> Band:
+        """The band, moved to a sample's fit and cut to the width that its error calls for."""
         count, rank = self.start.nobs, self.axes.rank
-        half = error * min(_MOST_ERRORS, 2.5 + math.sqrt(rank) / 3)
+        half = band.error * min(_MOST_ERRORS, 2.5 + math.sqrt(rank) / 3)
         half += 4 * rank * rows.counts.mean() / count  # for the extremes, where that is too few
         relative = solved.residuals / (solved.lengths + np.finfo(float).eps)
         edges, inside = [], 1.0
@@ -141,23 +137,23 @@ class _Search:
         kept = self.most_rows / inside
         predictor = self._predictor(solved.coefficients)
         narrowed = replace(band, predictor=predictor, edges=(edges[0], edges[1]))
-        return replace(narrowed, kept=1.0 if kept > 0.7 else kept), error
+        return replace(narrowed, kept=1.0 if kept > _NEARLY_ALL else kept)
 
-    def _pilot(self, sample: Rows, tau: float) -> tuple[Band, float]:
-        """The first band, and the error of its fit."""
+    def _pilot(self, sample: Rows, tau: float) -> Band:
+        """The first band."""
         solved = solve_rows(self.axes, self.start.coefficients, sample, tau)
         sizes = np.abs(solved.residuals)
         rounding = 100 * DATA_ROUNDING * np.abs(sample.y) + _TIE * np.abs(solved.vertex.delta).max()
         nearest = np.sort(sizes[sizes > rounding])[: len(sample) // 20]  # most may be far outliers
         spread = 10 * typical_size(nearest) or float(self.start.sigma)
-        band = Band(tau, self.start.predictor, tie=_TIE * spread)
+        error = math.sqrt(self.axes.rank * tau * (1 - tau) / len(sample))
+        band = Band(tau, self.start.predictor, error, tie=_TIE * spread)
         if np.count_nonzero(sizes <= rounding) > 2 * self.axes.rank + 10:
             band, sample = replace(band, jitter=_JITTER * spread), sample.at(solved.coefficients)
             noise = bands.jitter(np.random.default_rng(0), len(sample), band.jitter)
             sample = replace(sample, y=sample.y + noise, residuals=sample.residuals + noise)
             solved = solve_rows(self.axes, solved.coefficients, sample, tau)
-        error = math.sqrt(self.axes.rank * tau * (1 - tau) / len(sample))
-        return self._narrowed(band, sample, solved, error)
+        return self._narrowed(band, sample, solved)
 
     def _split(self, each: Sequence[Band]) -> list[_Near]:
         taken, below, sums = self._scan(
@@ -170,7 +166,7 @@ class _Search:
     def _pull_of(self, rows: Rows, sides: Floats, tau: float) -> Floats:
         return self.axes.columns(rows.x) @ (multipliers(sides, tau) * rows.weights)
 
-    def _refined(self, near: _Near, error: float) -> tuple[Band, float]:
+    def _refined(self, near: _Near) -> Band:
         """From a sample of a band. Only the rows that change sides then add to the error."""
         band, rows, base = near.band, near.rows, near.band.predictor.coefficients
         rows = replace(rows, y=rows.y + (rows.residuals - rows.at(base).residuals))  # the jitter
@@ -178,30 +174,26 @@ class _Search:
         solved = solve_rows(self.axes, base, rows, band.tau, Outside(pull))
         if solved.vertex.basis is None:  # the band missed the fit, so try a wider one
             edges = band.edges[0] * 3, band.edges[1] * 3
-            return replace(band, edges=edges, kept=band.kept / 3), 3 * error
-        error = math.sqrt(self.axes.rank * error / (band.kept * self.start.nobs))
-        return self._narrowed(band, rows, solved, error)
+            return replace(band, edges=edges, kept=band.kept / 3, error=3 * band.error)
+        error = math.sqrt(self.axes.rank * band.error / (band.kept * self.start.nobs))
+        return self._narrowed(replace(band, error=error), rows, solved)
 
     def _bands(self, sample: Rows, taus: Sequence[float]) -> dict[float, _Near]:
         """For each τ, a band whose rows are all at hand."""
-        pending, found = (
-            list(in_order(functools.partial(self._pilot, sample), taus)),
-            dict[float, _Near](),
-        )
+        pending = list(in_order(functools.partial(self._pilot, sample), taus))
+        found: dict[float, _Near] = {}
         for stage in range(_MOST_STAGES, -1, -1):
             if not pending:
                 break
-            each = self._split([band if stage else _shrunk(band) for band, _ in pending])
+            each = self._split([band if stage else _shrunk(band) for band in pending])
             found |= {near.band.tau: near for near in each if near.band.kept == 1}
-            errors = (error for _, error in pending)
-            sampled = [pair for pair in zip(each, errors, strict=True) if pair[0].band.kept < 1]
-            pending = list(in_order(lambda pair: self._refined(*pair), sampled))
+            pending = list(in_order(self._refined, (n for n in each if n.band.kept < 1)))
         return found
 
     def _solved(self, near: _Near) -> Solved:
         band, slack = near.band, _PULL_ROUNDING * self.start.nobs
         outside = Outside(
-            near.pull, slack, band.tie / _TIE * _FAR**near.misses if near.misses else 0.0
+            near.pull, slack, band.tie / _TIE * FAR**near.misses if near.misses else 0.0
         )
         return solve_rows(
             self.axes, band.predictor.coefficients, near.rows, band.tau, outside, band.tie
@@ -227,7 +219,7 @@ class _Search:
                 Trial(near.band, self._predictor(solved.coefficients), len(near.rows) + len(sample))
                 for near, solved in zip(pending.values(), solutions, strict=True)
             ]
-            check = functools.partial(bands.check_all, trials, self.mean_weight)
+            check = functools.partial(bands.check_all, trials, self.start.model.mean_weight)
             checks = self._scan(trials[0].predictor, check)
             for tau, solved, (crossed, below, loss) in zip(
                 list(pending), solutions, checks, strict=True
@@ -265,7 +257,7 @@ def minima(start: LeastSquares, taus: Sequence[float]) -> list[Minimum]:
     alone = contextlib.nullcontext() if is_small else without_blas_threads()
     with progress("Fitting quantiles") as report, alone:
         if is_small:
-            everything = Fold(functools.partial(bands.everything, search.mean_weight))
+            everything = Fold(functools.partial(bands.everything, model.mean_weight))
             rows = Rows.joined(scan(model, start.predictor, everything, PURPOSE))
             solve, together = functools.partial(search.whole, rows), 1
         else:

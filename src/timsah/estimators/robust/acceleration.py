@@ -9,7 +9,7 @@ from timsah.base.arrays import Floats
 
 _MEMORY = 3  # older steps say little, since the median makes the map bend at every row
 _MOST_GAIN = 100  # a longer leap than this many plain steps is a guess
-_CLEARLY = 0.85
+_CLEARLY = 0.85  # steps that shrink more slowly than this may be drifting to another minimum
 _STALLED = 20  # steps with no progress, after which it never leaps again
 
 

@@ -42,7 +42,7 @@ _CAREFUL_STEPS = 2  # and the bisquare must also show this many that shrink
 _FAR = 100  # scales
 _FAINT = 1e-14  # a weight that counts only where there is no other
 _GRAM_ROUNDING = 1e-13  # the share of its response that a regression of one pass cannot resolve
-_UNDERFLOW = 1e-120
+_UNDERFLOW = 1e-120  # of least squares' σ; the squares of smaller residuals would vanish
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +169,7 @@ def _iterate_passes(fit: MEstimate, axes: Orthonormal) -> MEstimate:
     fit = replace(fit, scale=scanned_scale(model, fit.predictor))
     anderson = Anderson(0 if fit.psi.is_convex else _CAREFUL_STEPS)
     margin, checked = 0.0, max(fit.scale, fit.start.sigma)
-    to_scales = math.sqrt(model.gram.weight / rows)  # a step's length is then its fitted values'
+    to_scales = math.sqrt(model.mean_weight)  # a step's length is then its fitted values'
     with progress("Reweighting") as report:
         while fit.steps < MOST_STEPS:
             if fit.scale < _SHRUNK * checked:

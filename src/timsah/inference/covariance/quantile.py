@@ -34,7 +34,7 @@ _NORMAL = NormalDist()
 _NORMAL_IQR = 1.34
 # Two fits this near, beside their usual distance, meet at the row but for rounding.
 _MEETING = 1.5e-8
-_MAGNIFIED = 1e4
+_MAGNIFIED = 1e4  # how far a fit through a few tied rows may magnify their rounding
 
 
 def bandwidth(tau: float, rows: int) -> float:
@@ -125,7 +125,7 @@ def quantile_covariances(
     start: LeastSquares, taus: Sequence[float], fits: Mapping[float, Minimum], kind: str
 ) -> list[Covariance]:
     """For each τ. `fits` has its `neighbours` too. Where the density is unknown, it is NaN."""
-    model, mean_weight = start.model, start.model.gram.weight / start.nobs
+    model, mean_weight = start.model, start.model.mean_weight
     densities = {}
     for tau in taus if start.rank else ():
         near = [fits[other] for other in neighbours(tau, start.nobs, kind)]

@@ -252,7 +252,7 @@ def _lead(each: Sequence[Findings], words: Words) -> str:
     model, glance, target = each[0].estimates.model, each[0].glance, each[0].target
     response, rows = label(model.formula.response), words.count(model.stats.nobs)
     # With weights, σ is that of a row of weight 1, and no row need be like that.
-    sigma = np.nan_to_num(glance.get("sigma", 0)) * math.sqrt(model.stats.nobs / model.gram.weight)
+    sigma = np.nan_to_num(glance.get("sigma", 0)) / math.sqrt(model.mean_weight)
     miss = {
         "sigma": _shown(sigma, 3),
         "row": words("average_row" if model.spec.weights else "typical_row"),

@@ -10,7 +10,7 @@ from timsah.base.arrays import Integers
 from timsah.base.writing import PathLike
 from timsah.estimators.descent.advice import obstacle, rounded_down
 from timsah.estimators.descent.loop import Run
-from timsah.estimators.descent.row_costs import Convex, Huber
+from timsah.estimators.descent.row_costs import Huber
 from timsah.estimators.descent.settings import Settings
 from timsah.formula.syntax import label
 from timsah.inference.effects import Effects
@@ -68,17 +68,10 @@ def _frames(run: Run, rows: Integers, panels: Sequence[Panel], words: Words) -> 
     settings = run.settings
     rule = words(f"rule_{settings.method}")
     if settings.stochastic:
-        size = min(
-            settings.batch_size or (1 if settings.method == "sgd" else 32), run.model.stats.nobs
-        )
-        count = words.count(math.ceil(run.model.stats.nobs / size))
+        count = words.count(settings.updates_in_epoch(run.model.stats.nobs))
         rule += " " + words("epoch_note", count=count)
         rule += "" if settings.every_update else " " + words("last_update_note")
-    if (
-        run.rate
-        and settings.rate is None
-        and (settings.stochastic or isinstance(run.problem.cost, Convex))
-    ):
+    if run.rate_falls:
         rule += " " + words("falling_note")
     if isinstance(cost := run.problem.cost, Huber):
         rule += " " + words("corner_note", corner=number(cost.corner))

@@ -7,7 +7,7 @@ import numpy as np
 
 from timsah.estimators.descent.advice import rounded_down, slowness
 from timsah.estimators.descent.loop import Run
-from timsah.estimators.descent.row_costs import Convex, Huber
+from timsah.estimators.descent.row_costs import Huber
 from timsah.formula.numerals import format_together
 from timsah.present.text.printout import LINE_WIDTH, Grid, printable
 from timsah.present.wording import words_in
@@ -29,8 +29,7 @@ def _rate(run: Run) -> str:
         )
     rate = "chosen at each step" if run.rate is None else f"{run.rate:.5g}"
     if run.rate is not None and settings.rate is None:
-        falls = settings.stochastic or isinstance(run.problem.cost, Convex)
-        rate += " at first, then falling" if falls else ", chosen from the curvature"
+        rate += " at first, then falling" if run.rate_falls else ", chosen from the curvature"
     if math.isfinite(run.stable_rate):
         surely = "surely " * settings.stochastic
         rate += f" (the largest {surely}stable rate is {rounded_down(run.stable_rate)})"

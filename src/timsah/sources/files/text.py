@@ -104,8 +104,8 @@ class TextFile(File):
             if plain.null_count() == cells.null_count() and not math.isnan(plain.sum()):
                 return plain
         if dtype == pl.String or (dtype.is_integer() and not notation.missing):
-            cells, marks = cells.str.strip_chars(), notation.missing
-            gaps = cells.is_in(["", *(("NA",) if marks is None else marks)])
+            cells = cells.str.strip_chars()
+            gaps = cells.is_in(notation.label_gaps)
             return numbers.blanked(cells, gaps).cast(dtype, strict=False)
         kind = _KINDS.get(dtype.base_type(), "number")
         values = parsing.strictly(cells.name, cells, kind, notation).values

@@ -19,5 +19,10 @@ class Notation:
     # Whether a CSV parser can read the numbers unaided. This changes only the speed.
     plain: Literal["yes", "but for gaps", "no"] = "yes"
 
+    @property
+    def label_gaps(self) -> list[str]:
+        """The stripped cells that are missing even among labels."""
+        return ["", *(("NA",) if self.missing is None else self.missing)]
+
 
 PLAIN = Notation()

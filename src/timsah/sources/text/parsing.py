@@ -122,7 +122,7 @@ def canonical_numbers(labels: Labels) -> Labels:
 def as_typed(name: str, labels: Labels, kind: Kind, notation: Notation) -> Labels:
     """Labels from a file of text, which has no null of its own, and in which spaces are noise."""
     names = labels.levels.str.strip_chars().str.normalize("NFC")
-    gaps = names.is_in(["", *(("NA",) if notation.missing is None else notation.missing)])
+    gaps = names.is_in(notation.label_gaps)
     if kind == "code" and names.cast(pl.Int128, strict=False).has_nulls():
         if notation.missing is None:
             gaps |= numbers.is_gap(names) & (names != "None")
