@@ -4,14 +4,22 @@ A block's last expression is saved under the name of the picture that follows th
 """
 
 import ast
+import os
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
-DOCS = Path(__file__).parent
+DOCS = Path(__file__).resolve().parent
 BLOCK = re.compile(r"```python\n(.*?)```(?:\s*!\[[^]]*\]\(([^)]+)\))?", re.DOTALL)
 
+PAGES = ("tutorial.md", "robust.md", "experiments.md")
+
+# The examples read from this folder, and write files of their own.
+os.chdir(scratch := tempfile.mkdtemp())
+shutil.copytree(DOCS.parent / "examples", "examples")
 names = {}
-text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("tutorial.md", "robust.md"))
+text = "".join((DOCS / page).read_text(encoding="utf-8") for page in PAGES)
 for code, picture in BLOCK.findall(text):
     statements = ast.parse(code).body
     last = statements.pop() if picture else None
@@ -20,3 +28,4 @@ for code, picture in BLOCK.findall(text):
         exec(ast.unparse(last).replace(Path(picture).name, (DOCS / picture).as_posix()), names)
     elif picture:
         eval(ast.unparse(last), names).savefig(DOCS / picture, dpi=90)
+shutil.rmtree(scratch)

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from timsah.api.fit import Fit, lm
     from timsah.api.groups import GroupFits, lm_by
     from timsah.api.loading import load
+    from timsah.api.marginal import Plottable
     from timsah.api.quantile import QuantileFit, QuantileFits, rq
     from timsah.api.reading import Table, read
+    from timsah.api.responses import Fits
     from timsah.api.robust import RobustFit, rlm
     from timsah.present.text.comparison import Comparison
     from timsah.present.text.printout import Printout
@@ -26,7 +28,9 @@ __all__ = [
     "Comparison",
     "Descent",
     "Fit",
+    "Fits",
     "GroupFits",
+    "Plottable",
     "Printout",
     "QuantileFit",
     "QuantileFits",
@@ -52,6 +56,8 @@ __all__ = [
 _HOMES = {
     "Fit": "api.fit",
     "lm": "api.fit",
+    "Fits": "api.responses",
+    "Plottable": "api.marginal",
     "lm_by": "api.groups",
     "GroupFits": "api.groups",
     "rlm": "api.robust",

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from timsah.api.fit import tolerance, with_errors
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, require_count
-from timsah.design.layout import Layout, lay_out
+from timsah.design.layout import RESPONSE, Layout, lay_out
 from timsah.design.schema import ModelSpec, bind
 from timsah.estimators.least_squares.refitting import extended
 from timsah.estimators.least_squares.solution import LeastSquares, solve
@@ -110,16 +110,18 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             spec = ModelSpec(formula, None if sample_weight is None else weights)
             return lay_out(bind(spec, source)[0])
 
-        stats = summarise(layout_of(targets[0], features + targets[1:]), source)
+        joint = layout_of(targets[0], features + targets[1:])
+        stats = summarise(joint, source)
         if stats.missing:
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
         if not stats.nobs:
             raise TimsahError("Every sample weight is zero. At least one must be positive.")
         fits, tol = [], self._rounding if self.tol is None else tolerance(self.tol)
         for k, target in enumerate(targets):
-            chosen = np.array([0, 1 + (k and len(features) + k), *range(2, 2 + len(features))])
-            model = Model.of(layout_of(target, features), stats.of_columns(chosen), source)
-            fits.append(solve(model, tol))
+            layout, response = layout_of(target, features), ((target, 0),) if k else RESPONSE
+            fits.append(
+                solve(Model.of(layout, stats.restricted(joint, layout, response), source), tol)
+            )
         return self._keep(fits)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

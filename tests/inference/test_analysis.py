@@ -28,7 +28,11 @@ def test_printouts_are_those_of_r():
 
 @analyses
 def test_type_two_and_vif(case):
-    assert str(fit_of(case).anova("II")) == case["type_two"]
+    ours = str(fit_of(case).anova("II")).splitlines()
+    at = ours[3].index(" Partial eta²")  # the one column that car lacks
+    rows = slice(3, ours.index(next(line for line in ours if line.startswith("Residuals"))) + 1)
+    ours[rows] = [line[:at] + line[at + len(" Partial eta²") :] for line in ours[rows]]
+    assert "\n".join(ours) == case["type_two"]
     if case["vif"]:
         close(fit_of(case).vif()["gvif"], case["vif"])
 

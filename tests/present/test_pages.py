@@ -59,7 +59,8 @@ def test_the_command_on_the_page_reproduces_the_fit(visit):
 
 
 def said(formula, data=FARM):
-    return sentences(tm.lm(formula, data)._estimates, Target(), words_in("en"), 30)
+    fit = tm.lm(formula, data)
+    return sentences(fit._model, np.array([*fit.coef.values()]), Target(), words_in("en"), fit.coef)
 
 
 def test_sentences_are_right_for_logs_factors_and_interactions():
@@ -72,7 +73,8 @@ def test_sentences_are_right_for_logs_factors_and_interactions():
     assert list(said("z ~ x * g", data).values())[1:] == [
         "In rows where x is 1 higher, z is on average 3 higher, when g is a.",
         "In rows where g is b rather than a, z is on average 1 higher, when x is 0.",
-        "Where g is b, the slope on x is 2 lower than where it is a.",
+        "In rows where x is 1 higher, z is on average 3 higher when g is a, and on average 1 "
+        "higher when g is b.",
     ]
 
 
@@ -87,7 +89,8 @@ def test_what_cannot_be_put_simply_is_left_out(right):
 def test_the_languages_have_the_same_phrases_and_blanks():
     def blanks(lang):
         parse = string.Formatter().parse
-        return {k: {f[1] for f in parse(v)} - {None} for k, v in words_in(lang).table.items()}
+        phrases = {k: v for k, v in words_in(lang).table.items() if not k.startswith("warning_")}
+        return {k: {f[1] for f in parse(v)} - {None} for k, v in phrases.items()}
 
     assert all(blanks(lang) == blanks("en") for lang in LANGUAGES)
 

@@ -32,6 +32,10 @@ def _is_list(value: Any) -> bool:
     )
 
 
+def _is_names(value: Any) -> bool:
+    return _is_list(value) and all(isinstance(name, str) for name in value)
+
+
 def _is_range(value: Any) -> bool:
     def is_end(end: Any) -> bool:
         is_place = hasattr(end, "year") or type(end).__name__ in ("datetime64", "str")
@@ -44,7 +48,8 @@ def _is_range(value: Any) -> bool:
 _KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "formula scope lower subset cluster vcov kind direction criterion method unseen lang "
-        "prefix columns equations combinations sep decimal encoding dates quote psi se label",
+        "prefix columns equations combinations sep decimal encoding dates quote psi se label "
+        "adjust column caption",
         _is(str),
         "text",
     ),
@@ -55,9 +60,17 @@ _KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
         lambda value: _is_number(value) and isinstance(value, numbers.Integral),
         "a whole number",
     ),
-    ("line surface scale decorrelate every_update", _is_flag, "True or False"),
+    ("line surface scale decorrelate every_update dffits dfbetas", _is_flag, "True or False"),
     ("band", lambda value: value is False or isinstance(value, str), "text"),
-    ("keep", lambda v: _is_list(v) and all(map(_is(str), v)), "a list of columns' names"),
+    ("keep drop", _is_names, "a list of names"),
+    ("of", lambda value: isinstance(value, str) or _is_names(value), "a name or a list of names"),
+    ("contrasts", _is(str, Mapping), "a name such as 'sum', or a mapping from factors to names"),
+    ("rename", _is(Mapping), "a mapping from coefficients to their new names"),
+    (
+        "stars",
+        lambda v: _is_list(v) and all(map(_is_number, v)),
+        "a list, such as [0.1, 0.05, 0.01]",
+    ),
     ("weights", lambda v: isinstance(v, str) or _is_number(v), "text, such as '1/sd^2'"),
     ("names labels", _is_list, "a list, with one for each"),
     ("missing", lambda v: _is_list(v) or isinstance(v, str | numbers.Real), "a list of marks"),
@@ -85,12 +98,15 @@ def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
     parameters = inspect.signature(function).parameters.values()
     positional = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
     required = {p.name for p in parameters if p.default is not None}
+    # `scale` is a flag of `descend`, and elsewhere a choice, which is checked where it is used.
+    choices = {p.name for p in parameters if p.name == "scale" and isinstance(p.default, str)}
     rest = next((p for p in parameters if p.kind == p.VAR_POSITIONAL), None)
 
     @functools.wraps(function)
     def call(*arguments: Any, **named: Any) -> Any:
         for name, value in (*zip(positional, arguments, strict=False), *named.items()):
-            _check(name, value, name not in required)
+            if name not in choices:
+                _check(name, value, name not in required)
         if rest is not None and rest.annotation is str:
             for value in arguments[len(positional) :]:
                 if not isinstance(value, str):

@@ -1,18 +1,19 @@
 """Functions that compare fits, or choose among them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from timsah.api.calls import public
 from timsah.api.fit import Fit, with_errors
 from timsah.api.quantile import QuantileFits
+from timsah.api.responses import Fits
 from timsah.api.result import Estimated
-from timsah.base.errors import TimsahError, require_count
+from timsah.base.errors import TimsahError, require_count, require_fraction
 from timsah.inference.anova import nested
 from timsah.inference.covariance.choice import choice_of
 from timsah.inference.selection import stepwise
 from timsah.present.text.analysis import nested_printout
-from timsah.present.text.comparison import Comparison, comparison
+from timsah.present.text.comparison import Choices, Comparison, comparison
 from timsah.present.text.printout import Printout
 
 
@@ -51,15 +52,28 @@ def step(
 
 @public
 def compare(
-    *fits: Estimated | QuantileFits, names: Sequence[str] | None = None, digits: int = 3
+    *fits: Estimated | QuantileFits | Fits,
+    names: Sequence[str] | None = None,
+    digits: int = 3,
+    keep: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+    stars: Sequence[float] | None = None,
+    caption: str = "",
 ) -> Comparison:
-    """Models side by side, with errors, stars, N and how well each fits."""
-    _require(fits, "compare", Estimated | QuantileFits, "lm(), rlm() or rq()")
+    """Models side by side, with errors, stars, N and how well each fits. Its `save` writes a file.
+
+    `keep` and `drop` name coefficients or whole terms, and `keep` also orders them. `rename` maps
+    coefficients to what the table calls them. `stars` are the levels that earn *, ** and so on.
+    """
+    _require(fits, "compare", Estimated | QuantileFits | Fits, "lm(), rlm() or rq()")
     each = [column for fit in fits for column in fit._compared()]
     require_count("digits", digits, 1)
+    for level in stars if stars is not None else ():
+        require_fraction("Each of stars", level, 0.05)
     if names is not None and len(names) != len(each):
         raise TimsahError(f"There are {len(each)} models. Give one name for each.")
-    labels = list(
-        map(str, names if names is not None else (f"({k + 1})" for k in range(len(each))))
+    labels = [f"({k + 1})" for k in range(len(each))] if names is None else list(map(str, names))
+    return comparison(
+        each, labels, Choices(min(digits, 17), keep, drop, rename or {}, stars, caption)
     )
-    return comparison(each, labels, min(digits, 17))

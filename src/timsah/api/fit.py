@@ -3,18 +3,19 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, cast
 
 import polars as pl
 
 from timsah.api.calls import public
 from timsah.api.result import Estimated
-from timsah.base.errors import TimsahError, require_choice, require_fraction, warn
+from timsah.base.errors import TimsahError, require_choice, require_fraction, warn, warn_of
 from timsah.base.writing import PathLike
-from timsah.design.schema import ModelSpec
+from timsah.design.contrasting import contrasts_asked, still_used
+from timsah.design.schema import ModelSpec, parse
 from timsah.estimators.descent.cost import QuadraticCost, overridden
 from timsah.estimators.least_squares.refitting import extended, refitted
-from timsah.estimators.least_squares.solution import LeastSquares, least_squares
+from timsah.estimators.least_squares.solution import PERFECT, LeastSquares, least_squares, solve
 from timsah.formula.update import updated
 from timsah.inference import anova, diagnostics, influence, levels
 from timsah.inference.augmenting import Augmenter
@@ -22,12 +23,12 @@ from timsah.inference.coefficients import table_of
 from timsah.inference.covariance.choice import check_choice, choice_of, covariance_of
 from timsah.inference.covariance.classical import CLASSICAL
 from timsah.inference.covariance.covariance import Covariance
-from timsah.inference.effects import Effects
 from timsah.inference.estimates import Estimates
 from timsah.inference.goodness import fit_statistics
 from timsah.inference.intervals import Band, new_weights
-from timsah.inference.sampling import sample_influence
+from timsah.inference.sampling import sample_influence, sample_partials
 from timsah.inference.spread import residual_spread
+from timsah.matrix.responses import build_models, responses_of
 from timsah.present.text import analysis, summary
 from timsah.present.text.comparison import Compared
 from timsah.present.text.printout import Grid, Printout
@@ -38,9 +39,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from timsah.api.marginal import Plottable
     from timsah.estimators.descent.row_costs import Choice
     from timsah.present.figures.canvas import Look
-    from timsah.present.pages.fit_report import Findings
+    from timsah.present.pages.findings import Findings
 
 
 class Changes(TypedDict, total=False):
@@ -51,6 +53,7 @@ class Changes(TypedDict, total=False):
     subset: str | None
     vcov: str
     cluster: str | None
+    contrasts: str | Mapping[str, str] | None
     tol: float | None
 
 
@@ -77,7 +80,7 @@ class Fit(Estimated):
         """R's summary. A fit that has no rows at hand leaves out the residuals."""
         fit, spread = self._fit, None
         if fit.df_residual > 0 and fit.is_perfect:
-            warn("The fit is essentially perfect, so its errors and tests reflect only rounding.")
+            warn(PERFECT.message)
         if fit.model.source is not None:
             spread = residual_spread(fit.model, fit.predictor, fit.df_residual)
         return summary.summary_printout(self._estimates, self.tidy(), self._statistics(), spread)
@@ -107,11 +110,44 @@ class Fit(Estimated):
         content = fits.fit_json(self._fit, self._covariance)
         document.save(path, "lm", content, self.coef, self._model.paths)
 
-    def anova(self, kind: Literal["I", "II"] = "I") -> Printout:
-        """The analysis of variance: sequential, or of type II."""
-        require_choice("kind", kind, ("I", "II"))
-        table = (anova.sequential if kind == "I" else anova.type_two)(self._fit)
+    def anova(self, kind: Literal["I", "II", "III"] = "I") -> Printout:
+        """The analysis of variance: sequential, or of type II or III, which use robust errors.
+
+        Type III is that of sum-to-zero contrasts, whichever contrasts the fit has.
+        """
+        require_choice("kind", kind, ("I", "II", "III"))
+        if kind == "I":
+            table = anova.sequential(self._fit)
+        else:
+            table = (anova.type_two if kind == "II" else anova.type_three)(
+                self._fit, self._estimates
+            )
         return analysis.anova_printout(self._estimates, table, kind)
+
+    def boxcox(self, level: float = 0.95) -> "Plottable":
+        """The power of the response that best suits this model, with its interval. 0 is the log."""
+        from timsah.api.marginal import boxcox_printout
+        from timsah.inference.boxcox import boxcox
+
+        return boxcox_printout(self._model, boxcox(self._fit, level))
+
+    def augment(
+        self, data: Any = None, *, prefix: str = "", dffits: bool = False, dfbetas: bool = False
+    ) -> Any:
+        """The table's columns, then `fitted resid hat cooksd std_resid student_resid`.
+
+        `dffits` and `dfbetas` add how far leaving a row out moves its fitted value and each
+        coefficient, in standard errors. The table is the fitted one unless `data` is given. Lazy
+        data gives a `LazyFrame`.
+        """
+        names, usual = self._model.names * dfbetas, influence.Influence.of(self._fit)
+        more = ["dffits"] * dffits + [f"dfbetas_{name}" for name in names]
+        measure = (
+            influence.Deletions(usual, influence.Partials.of(self._fit, names)) if more else usual
+        )
+        return self._augmented(
+            Augmenter(self._predictor, prefix, [*influence.MEASURES, *more], measure), data
+        )
 
     def drop1(self) -> Printout:
         """The F test and AIC of dropping each term that no other contains."""
@@ -122,8 +158,10 @@ class Fit(Estimated):
         return anova.variance_inflation(self._fit)
 
     def diagnose(self) -> Printout:
-        """Tests for uneven spread, correlated neighbours, curvature, and rows that stand out."""
-        return analysis.diagnosis_printout(self._estimates, diagnostics.diagnose(self._fit))
+        """Tests of the errors' spread, order and shape, of curvature, and of outlying rows."""
+        from timsah.present.text.diagnosis import diagnosis_printout
+
+        return diagnosis_printout(self._estimates, diagnostics.diagnose(self._fit))
 
     def cost(self, coef: Mapping[str, float] | None = None, cost: "Choice" = "squared") -> float:
         """A cost at these coefficients; the others keep their fitted value.
@@ -158,16 +196,23 @@ class Fit(Estimated):
         return cost_figure(chosen, about, free, lowest is not None, surface, ax, look)
 
     def plot_diagnostics(self, **look: "Unpack[Look]") -> "Figure":
-        """R's four panels of residuals, with the worst rows numbered from 1."""
+        """R's four panels of residuals, with the worst rows named, or numbered from 1."""
         from timsah.present.figures.diagnostics import Diagnosed, diagnostics_figure
 
         return diagnostics_figure(
             Diagnosed(self._fit, *sample_influence(self._fit), words_in()), look
         )
 
-    def _augmenter(self, prefix: str) -> Augmenter:
-        measure = influence.Influence.of(self._fit)
-        return Augmenter(self._predictor, prefix, influence.MEASURES, measure)
+    def plot_added(self, *terms: str, ax: "Axes | None" = None, **look: "Unpack[Look]") -> "Figure":
+        """Added-variable plots: the response against a column, each less the others' part."""
+        from timsah.present.figures.coefficients import added_figure
+        from timsah.present.figures.effects import MOST_PANELS
+
+        chosen, omitted = self._chosen(terms, MOST_PANELS)
+        sample = sample_partials(self._fit, chosen)
+        return added_figure(
+            self._model, sample, {n: self.coef[n] for n in chosen}, omitted, ax, look
+        )
 
     def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> Band:
         node = new_weights(self._model, weights, columns)
@@ -179,24 +224,24 @@ class Fit(Estimated):
     def _compared(self) -> list[Compared]:
         found = self._statistics()
         rows = {"R²": f"{found['r_squared']:.3f}", "Adjusted R²": f"{found['adj_r_squared']:.3f}"}
-        return [Compared(self._estimates, self.tidy(), rows)]
+        if "within_r_squared" in found:
+            rows["Within R²"] = f"{found['within_r_squared']:.3f}"
+        return [Compared(self._model, self._covariance.label, self.tidy(), rows)]
 
     def _findings(self) -> "Findings":
-        from timsah.present.pages.fit_report import Checks, Findings
+        from timsah.present.pages.findings import Checks
+        from timsah.present.pages.least_squares import own_findings
 
-        (vcov, cluster), effects, checks = choice_of(self._covariance), None, None
+        vcov, cluster = choice_of(self._covariance)
         options = {"vcov": None if vcov == "classical" else vcov, "cluster": cluster}
+        own = own_findings(self._fit, self._covariance, self._statistics())
+        own |= {"call": ("fit", "lm", options | {"tol": self._fit.tol or None})}
         with self._model.keeping_rows() as model:
             fit = self._fit.on(model.source)
-            if model.source is not None:
-                effects = Effects.of(model, self._predictor)
-                if diagnostics.has_residuals(fit):
-                    checks = Checks(fit, diagnostics.diagnose(fit), *sample_influence(fit))
-        call = "fit", "lm", options | {"tol": fit.tol or None}
-        tables = self.tidy(), self._statistics()
-        return Findings(
-            self._estimates, *tables, effects, call, anova=anova.sequential(fit), checks=checks
-        )
+            if model.source is not None and diagnostics.has_residuals(fit):
+                own["checks"] = Checks(fit, diagnostics.diagnose(fit), *sample_influence(fit))
+            found = Fit(fit, self._covariance)._found(anova=anova.sequential(fit), **own)
+        return replace(found, model=self._model)
 
     def _brief(self) -> list[str | Grid]:
         return summary.brief(self._estimates, self._statistics())
@@ -226,14 +271,17 @@ def _updated(old: Fit, change: str | None, options: Changes) -> Fit:
     check_choice(vcov, cluster)
     if change is not None or model.formula.dotted:
         formula = updated(model.formula, ". ~ ." if change is None else change)
-        for caution in formula.cautions:
-            warn(caution)
+        warn_of(formula.cautions)
         spec = replace(spec, formula=formula.spelt_out(formula.terms))
     weights, subset = (
         options.get("weights", spec.weights),
         options.get("subset", spec.subset),
     )
     spec = replace(spec, weights=weights, subset=subset)
+    if "contrasts" in options:
+        spec = replace(spec, contrasts=contrasts_asked(options["contrasts"]))
+    elif change is not None:
+        spec = still_used(spec, formula)
     if "data" in options:
         spec = replace(spec, required=())
         source = open_source(options["data"]).recalling(model.schema.reading)
@@ -250,6 +298,7 @@ def lm(
     subset: str | None = None,
     vcov: str = "classical",
     cluster: str | None = None,
+    contrasts: str | Mapping[str, str] | None = None,
     tol: float | None = None,
     client: Any = None,
 ) -> Fit:
@@ -258,8 +307,17 @@ def lm(
     `data` is a table, a dict of columns, or a path, glob or list of paths. `weights`, `subset` and
     `cluster` are R expressions on its columns, such as `"1/sd^2"`, `"age > 30"` and `"firm"`.
     `vcov` is classical, or HC0 to HC3. `tol=1e-7` drops nearly dependent columns by R's rule.
-    With a Dask `client`, its workers read the files.
+    `contrasts` is a name such as `"sum"` for all factors, or a mapping with one for each.
+    With a Dask `client`, its workers read the files. A response of `cbind(a, b)` gives `Fits`.
     """
     check_choice(vcov, cluster)
-    spec, source = ModelSpec(formula, weights, subset), open_source(data, client)
-    return with_errors(least_squares(spec, source, tolerance(tol)), vcov, cluster)
+    spec = ModelSpec(formula, weights, subset, contrasts=contrasts_asked(contrasts))
+    source, tol = open_source(data, client), tolerance(tol)
+    if "cbind" in formula and (names := responses_of(asked := parse(spec, source.names).formula)):
+        from timsah.api.responses import Fits
+
+        fits = (
+            with_errors(solve(model, tol), vcov, cluster) for model in build_models(spec, source)
+        )
+        return cast(Fit, Fits(asked.text, dict(zip(names, fits, strict=True))))
+    return with_errors(least_squares(spec, source, tol), vcov, cluster)

@@ -11,14 +11,14 @@ import polars as pl
 
 from timsah.api.calls import public
 from timsah.api.fit import tolerance
-from timsah.api.result import Estimated, Kind, Printed, Unseen, in_batches
+from timsah.api.result import Estimated, Kind, Printed, Scale, Unseen, in_batches
 from timsah.api.starting import lasting, started
 from timsah.base import limits
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, require_choice, shorten, warn
 from timsah.base.writing import PathLike
 from timsah.design.schema import ModelSpec
-from timsah.estimators.least_squares.solution import LeastSquares
+from timsah.estimators.least_squares.solution import LeastSquares, near_dependence
 from timsah.estimators.quantile.solution import Minimum, minima
 from timsah.inference import prediction
 from timsah.inference.coefficients import table_of
@@ -27,6 +27,7 @@ from timsah.inference.covariance.covariance import Covariance
 from timsah.inference.effects import Companion, Effects
 from timsah.inference.estimates import Estimates
 from timsah.inference.prediction import Prediction
+from timsah.inference.response_scale import Inverse
 from timsah.matrix.model import Model
 from timsah.present.text import robust as text
 from timsah.present.text.comparison import Compared
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from timsah.present.figures.canvas import Look
-    from timsah.present.pages.fit_report import Findings
+    from timsah.present.pages.findings import Findings
 
 
 def _save(
@@ -86,9 +87,22 @@ class QuantileFit(Estimated):
         """R's summary."""
         return Printout(self.tidy(), self._blocks([self.tau]))
 
-    def evaluate(self, new: Any, *, unseen: Unseen = "error") -> pl.DataFrame:
+    def evaluate(
+        self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link"
+    ) -> pl.DataFrame:
         """One row, `rmse mae r_squared nobs mean_loss`. The last is the one that it minimises."""
-        return prediction.evaluate(self._predictor, open_source(new), unseen, self.tau)
+        return prediction.evaluate(
+            self._predictor, open_source(new), unseen, self._inverse(scale), self.tau
+        )
+
+    def _inverse(self, scale: str) -> Inverse:
+        inverse = super()._inverse(scale)
+        if self.tau != 0.5 and not inverse.rises:
+            raise TimsahError(
+                f"Undoing this response reverses its order, so the {self.tau:g} quantile would "
+                f"become the {1 - self.tau:g} quantile. Leave out scale, and undo it yourself."
+            )
+        return inverse
 
     def save(self, path: PathLike) -> None:
         """Write the fit as JSON, exactly and without its rows. `load` reads it."""
@@ -96,25 +110,30 @@ class QuantileFit(Estimated):
 
     def _compared(self) -> list[Compared]:
         rows = {"Fit": f"tau = {self.tau:.9g}", "Loss": f"{self._minimum.loss:.6g}"}
-        return [Compared(self._estimates, self.tidy(), rows)]
+        return [Compared(self._model, self._covariance.label, self.tidy(), rows)]
 
-    def _found(self, effects: Effects | None, tau: float | list[float]) -> "Findings":
-        from timsah.present.pages.fit_report import Findings
+    def _findings(self, **own: Any) -> "Findings":
+        from timsah.present.pages.findings import Measure, Phrase
         from timsah.present.sentences import Target
 
-        kind, tol = self._covariance.label.phrase, self._start.tol
-        call = "rq", "rq", {"tau": tau, "se": None if kind == "nid" else kind, "tol": tol or None}
-        return Findings(
-            self._estimates,
-            self.tidy(),
-            self._statistics(),
-            effects,
-            call,
-            Target("quantile", self.tau),
+        kind, tol, tau = self._covariance.label.phrase, self._start.tol, own.pop("tau", self.tau)
+        troubles = {
+            "not_unique": not self._minimum.is_unique,
+            "no_density": np.isnan(self._errors).all(),
+        }
+        cautions = [Phrase(key, {"tau": self.tau}) for key, holds in troubles.items() if holds]
+        return self._found(
+            call=(
+                "rq",
+                "rq",
+                {"tau": tau, "se": None if kind == "nid" else kind, "tol": tol or None},
+            ),
+            lead=Phrase("lead_quantile", {"share": 100 * self.tau}),
+            measures=[Measure(Phrase("check_loss", {"tau": self.tau}), self._minimum.loss, 6)],
+            target=Target("quantile", self.tau),
+            cautions=[*near_dependence(self._start), *cautions],
+            **own,
         )
-
-    def _findings(self) -> "Findings":
-        return self._found(self._effects() if self._model.source else None, self.tau)
 
     def _brief(self) -> list[str | Grid]:
         return text.quantile_brief(self._minimum, self._estimates)
@@ -189,13 +208,16 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         """A row for each input row."""
         return np.column_stack([fit.residuals() for fit in self.values()])
 
-    def _prediction(self, unseen: str, keep: Sequence[str] = ()) -> Prediction:
-        predictors = {f"fit_{tau!r}": fit._predictor for tau, fit in self.items()}
-        return Prediction(predictors, unseen, None, list(dict.fromkeys(keep)))
+    def _inverse(self, scale: str) -> Inverse:
+        return self[max(self, key=lambda tau: abs(tau - 0.5))]._inverse(scale)
 
-    def predict(self, new: Any, *, unseen: Unseen = "error") -> Floats:
+    def _prediction(self, unseen: str, scale: str, keep: Sequence[str] = ()) -> Prediction:
+        predictors = {f"fit_{tau!r}": fit._predictor for tau, fit in self.items()}
+        return Prediction(predictors, unseen, None, list(dict.fromkeys(keep)), self._inverse(scale))
+
+    def predict(self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link") -> Floats:
         """A row for each row of `new`."""
-        return self._prediction(unseen).table(open_source(new)).to_numpy(writable=True)
+        return self._prediction(unseen, scale).table(open_source(new)).to_numpy(writable=True)
 
     def predict_batches(
         self,
@@ -206,6 +228,7 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         level: float = 0.95,
         weights: str | float | None = None,
         unseen: Unseen = "error",
+        scale: Scale = "link",
         client: Any = None,
     ) -> Iterator[pl.DataFrame]:
         """A table at a time: the columns to `keep`, and then such as `fit_0.25` for each τ."""
@@ -214,17 +237,29 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
                 "Intervals in batches are for one tau at a time. Fit that one by itself. The "
                 "fits at a low and a high tau are themselves a prediction interval."
             )
-        return in_batches(self._prediction(unseen, keep), open_source(new, client))
+        return in_batches(self._prediction(unseen, scale, keep), open_source(new, client))
 
     def interval(
-        self, new: Any, kind: Kind = "confidence", level: float = 0.95, *, unseen: Unseen = "error"
+        self,
+        new: Any,
+        kind: Kind = "confidence",
+        level: float = 0.95,
+        *,
+        unseen: Unseen = "error",
+        scale: Scale = "link",
     ) -> pl.DataFrame:
         """Each quantile's confidence interval, for each row of `new`."""
-        return pl.DataFrame(self._stacked(lambda f: f.interval(new, kind, level, unseen=unseen)))
+        return pl.DataFrame(
+            self._stacked(lambda f: f.interval(new, kind, level, unseen=unseen, scale=scale))
+        )
 
-    def evaluate(self, new: Any, *, unseen: Unseen = "error") -> pl.DataFrame:
+    def evaluate(
+        self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link"
+    ) -> pl.DataFrame:
         """A row for each τ."""
-        return pl.DataFrame(self._stacked(lambda fit: fit.evaluate(new, unseen=unseen)))
+        return pl.DataFrame(
+            self._stacked(lambda fit: fit.evaluate(new, unseen=unseen, scale=scale))
+        )
 
     def augment(self, data: Any = None, *, prefix: str = "") -> Any:
         """The table once for each τ, with `fitted` and `resid`."""
@@ -234,11 +269,15 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         fan = [Companion(self[tau]._predictor, tau) for tau in sorted(self, reverse=True)]
         return replace(self._central._effects(), companions=fan)
 
-    def plot(self, *columns: str, ax: "Axes | None" = None, **look: "Unpack[Look]") -> "Figure":
+    def plot(
+        self, *columns: str, scale: Scale = "link", ax: "Axes | None" = None, **look: "Unpack[Look]"
+    ) -> "Figure":
         """The data and a fan of lines: a panel for each predictor, or for those named."""
         from timsah.present.figures.effects import effects_figure
 
-        return effects_figure(self._effects(), None, columns, None, True, ax, look)
+        return effects_figure(
+            self._effects(), None, self._inverse(scale), columns, None, True, ax, look
+        )
 
     def plot_coef(
         self, *terms: str, level: float = 0.95, ax: "Axes | None" = None, **look: "Unpack[Look]"
@@ -254,7 +293,12 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         from timsah.present.pages.fit_report import write_report
 
         words, effects = words_in(lang), self._effects() if self._model.source else None
-        write_report([fit._found(effects, list(self)) for fit in self.values()], path, words, title)
+        write_report(
+            [fit._findings(effects=effects, tau=list(self)) for fit in self.values()],
+            path,
+            words,
+            title,
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the fits as JSON, exactly and without their rows. `load` reads them."""

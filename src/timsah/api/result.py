@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
+import numpy as np
 import polars as pl
 
 from timsah.api.calls import public
@@ -16,8 +17,12 @@ from timsah.inference import coefficients, hypotheses, prediction
 from timsah.inference.augmenting import Augmenter
 from timsah.inference.effects import Companion, Effects
 from timsah.inference.estimates import Estimates
-from timsah.inference.intervals import Band
+from timsah.inference.importance import chosen_coefficients
+from timsah.inference.intervals import Band, covers_rows
 from timsah.inference.prediction import Prediction
+from timsah.inference.response_scale import Inverse, inverse_of
+from timsah.inference.spread import median_miss
+from timsah.matrix.cautions import cautions_of
 from timsah.matrix.model import Model
 from timsah.matrix.passes import per_row
 from timsah.matrix.predictor import LinearPredictor
@@ -32,11 +37,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from timsah.api.marginal import Plottable
     from timsah.present.figures.canvas import Look
-    from timsah.present.pages.fit_report import Findings
+    from timsah.present.pages.findings import Findings
 
 Unseen = Literal["error", "nan"]
 Kind = Literal["confidence", "prediction"]
+Scale = Literal["link", "response"]
+Names = str | Sequence[str]
 
 
 @public
@@ -78,13 +86,29 @@ class Predicting(Printed):
         """An unweighted residual for each input row; NaN where the row was left out."""
         return per_row(self._model, self._predictor, lambda rows: rows.values, "residuals()")
 
-    def predict(self, new: Any, *, unseen: Unseen = "error") -> Floats:
-        """A prediction for each row of `new`. `unseen="nan"` allows levels the fit never saw."""
-        return prediction.predicted(self._predictor, open_source(new), unseen)
+    def predict(self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link") -> Floats:
+        """A prediction for each row of `new`. `unseen="nan"` allows levels the fit never saw.
 
-    def evaluate(self, new: Any, *, unseen: Unseen = "error") -> pl.DataFrame:
+        `scale="response"` undoes a logarithm, a root or a reciprocal in the response.
+        """
+        return prediction.predicted(self._predictor, open_source(new), unseen, self._inverse(scale))
+
+    def evaluate(
+        self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link"
+    ) -> pl.DataFrame:
         """One row, `rmse mae r_squared nobs`, for the predictions of held-out rows."""
-        return prediction.evaluate(self._predictor, open_source(new), unseen)
+        return prediction.evaluate(self._predictor, open_source(new), unseen, self._inverse(scale))
+
+    def _inverse(self, scale: str) -> Inverse:
+        return inverse_of(self._model, scale)
+
+    def model_matrix(self, data: Any = None) -> pl.DataFrame:
+        """A column for each coefficient, and a row for each fitted row or each row of `data`."""
+        from timsah.inference.written import model_matrix
+
+        return model_matrix(
+            self._model, self._predictor, None if data is None else open_source(data)
+        )
 
 
 def in_batches(asked: Prediction, source: Source) -> Iterator[pl.DataFrame]:
@@ -149,10 +173,71 @@ class Estimated(Predicting):
         return None
 
     def test(self, *equations: str) -> Printout:
-        """The F test that some linear hypotheses all hold, such as `"wt = 2*hp"`."""
-        rows = hypotheses.combinations(self._estimates, equations, equations=True)
-        table = hypotheses.wald_test(self._estimates, hypotheses.independent(rows, equations))
-        return analysis.hypothesis_printout(self._estimates, rows, table, self._sums_of_squares())
+        """The F test that some linear hypotheses all hold, such as `"wt = 2*hp"`.
+
+        A term's name, such as `"g"` or `"g:x"`, stands for all its coefficients being 0.
+        """
+        estimates, each = self._estimates, hypotheses.spelt_out(self._estimates, equations)
+        rows = hypotheses.combinations(estimates, each, equations=True)
+        table = hypotheses.wald_test(estimates, hypotheses.independent(rows, each))
+        terms = [term for text in equations if (term := hypotheses.term_named(self._model, text))]
+        return analysis.hypothesis_printout(estimates, rows, table, self._sums_of_squares(), terms)
+
+    def means(
+        self,
+        of: Names,
+        *,
+        by: Names | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        scale: Scale = "link",
+    ) -> "Plottable":
+        """Marginal means: the fit at each level of `of`, within each level of `by`.
+
+        Other factors are averaged with equal weights, and numbers are held at their means. `at`
+        gives other values, or chooses levels, as in `{"age": [30, 50]}`.
+        """
+        from timsah.api.marginal import marginal_printout
+        from timsah.inference.marginal.tables import Cells, means
+
+        cells = Cells.asked(self._model, of, by, at)
+        return marginal_printout(means(self._estimates, cells, level, self._inverse(scale)))
+
+    def pairs(
+        self,
+        of: Names,
+        *,
+        by: Names | None = None,
+        at: Mapping[str, Any] | None = None,
+        against: Any = None,
+        adjust: Literal["tukey", "holm", "bonferroni", "sidak", "none"] = "tukey",
+        level: float = 0.95,
+        scale: Scale = "link",
+    ) -> "Plottable":
+        """Each marginal mean less each later one; or each less that of the level `against`.
+
+        Tukey's adjustment is for all pairs, so against a control it becomes Sidak's. For a logged
+        response, `scale="response"` gives ratios.
+        """
+        from timsah.api.marginal import marginal_printout
+        from timsah.inference.marginal.tables import Cells, pairs
+
+        cells, inverse = Cells.asked(self._model, of, by, at), self._inverse(scale)
+        return marginal_printout(pairs(self._estimates, cells, against, adjust, level, inverse))
+
+    def slopes(
+        self,
+        column: str,
+        *,
+        by: Names | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+    ) -> "Plottable":
+        """The derivative of the fit along a numeric column, on the same grid as `means`."""
+        from timsah.api.marginal import marginal_printout
+        from timsah.inference.marginal.tables import slopes
+
+        return marginal_printout(slopes(self._estimates, column, by, at, level))
 
     def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
         """A `tidy` row for each linear combination of coefficients, such as `"wt + 2*hp"`."""
@@ -166,6 +251,7 @@ class Estimated(Predicting):
         *,
         weights: str | float | None = None,
         unseen: Unseen = "error",
+        scale: Scale = "link",
     ) -> pl.DataFrame:
         """`fit lwr upr se_fit` for each row of `new`: for its mean, or for a new observation.
 
@@ -173,7 +259,9 @@ class Estimated(Predicting):
         """
         source = open_source(new)
         band = self._band(kind, level, weights, source.names if isinstance(weights, str) else ())
-        return Prediction({"fit": self._predictor}, unseen, band).table(source)
+        return Prediction({"fit": self._predictor}, unseen, band, (), self._inverse(scale)).table(
+            source
+        )
 
     def predict_batches(
         self,
@@ -184,6 +272,7 @@ class Estimated(Predicting):
         level: float = 0.95,
         weights: str | float | None = None,
         unseen: Unseen = "error",
+        scale: Scale = "link",
         client: Any = None,
     ) -> Iterator[pl.DataFrame]:
         """For rows of any number, a table at a time: the columns to `keep`, and then `fit`.
@@ -193,21 +282,19 @@ class Estimated(Predicting):
         source = open_source(new, client)
         columns = source.names if isinstance(weights, str) else ()
         band = self._band(kind, level, weights, columns) if kind else None
-        asked = Prediction({"fit": self._predictor}, unseen, band, list(dict.fromkeys(keep)))
+        asked = Prediction(
+            {"fit": self._predictor}, unseen, band, list(dict.fromkeys(keep)), self._inverse(scale)
+        )
         return in_batches(asked, source)
 
-    @overload
-    def augment(self, data: pl.DataFrame | None = None, *, prefix: str = "") -> pl.DataFrame: ...
-    @overload
-    def augment(self, data: pl.LazyFrame, *, prefix: str = "") -> pl.LazyFrame: ...
-    @overload
-    def augment(self, data: object, *, prefix: str = "") -> Any: ...
     def augment(self, data: Any = None, *, prefix: str = "") -> Any:
         """The table's columns, then `fitted`, `resid`, and the estimator's own measures of a row.
 
         The table is the fitted one unless `data` is given. Lazy data gives a `LazyFrame`.
         """
-        augmenter = self._augmenter(prefix)
+        return self._augmented(self._augmenter(prefix), data)
+
+    def _augmented(self, augmenter: Augmenter, data: Any) -> Any:
         if data is None:
             return augmenter.fitted_table(self._model)
         return augmenter.other_table(open_source(data))
@@ -220,10 +307,11 @@ class Estimated(Predicting):
         at: float | Mapping[str, Any] | None = None,
         line: bool = True,
         guess: Mapping[str, float] | None = None,
+        scale: Scale = "link",
         ax: "Axes | None" = None,
         **look: "Unpack[Look]",
     ) -> "Figure":
-        """The data and the fitted line: a panel for each predictor, or for those named.
+        """The data and the marginal means: a panel for each predictor, or for those named.
 
         `band` shades an interval, `at` marks a prediction, and `line=False` shows the data alone.
         `guess` draws the line of other coefficients, with its residuals.
@@ -235,16 +323,53 @@ class Estimated(Predicting):
         if guess is not None and (band or self._model.formula.absorbed):
             raise TimsahError("A guess has no interval and no absorbed effects. Leave those out.")
         effects = self._effects() if guess is None else self._guessed(guess)
-        return effects_figure(effects, shaded, columns, at, line, ax, look)
+        return effects_figure(effects, shaded, self._inverse(scale), columns, at, line, ax, look)
 
     def _guessed(self, guess: Mapping[str, float]) -> Effects:
         fitted = self._estimates.coefficients.values
         predictor = self._predictor.moved_to(overridden(self._estimates, fitted, guess, "guess"))
         effects = Effects.of(self._model, predictor)
-        return replace(effects, companions=[Companion(self._predictor, None)], is_guess=True)
+        return replace(effects, companions=[Companion(self._predictor, None)], phrase="guess")
 
     def _effects(self) -> Effects:
-        return Effects.of(self._model, self._predictor)
+        return replace(Effects.of(self._model, self._predictor), errors=self._errors)
+
+    @property
+    def _errors(self) -> Floats:
+        return self._estimates.covariance.standard_errors[self._model.shown]
+
+    def _chosen(self, terms: Sequence[str], most: int) -> tuple[list[str], list[str]]:
+        """The coefficients that were named, or else the most important; and those with no room."""
+        return chosen_coefficients(self._model, self._estimates.coef, self._errors, terms, most)
+
+    def plot_coef(
+        self, *terms: str, level: float = 0.95, ax: "Axes | None" = None, **look: "Unpack[Look]"
+    ) -> "Figure":
+        """The estimates with their intervals: all the slopes, or those of the named terms."""
+        from timsah.present.figures.coefficients import MOST_COEFFICIENTS, coefficient_figure
+
+        chosen, omitted = self._chosen(terms, MOST_COEFFICIENTS)
+        table = self.tidy(level)[[self._model.names.index(name) for name in chosen]]
+        return coefficient_figure(self._model, table, omitted, level, ax, look)
+
+    def _found(self, **own: Any) -> "Findings":
+        """What every estimator's report has, and its `own`."""
+        from timsah.present.pages.findings import Findings
+
+        model, estimates = self._model, self._estimates
+        cautions = [*cautions_of(model.layout, model.stats), *own.pop("cautions")]
+        if model.source is not None and "effects" not in own:
+            own |= {"effects": self._effects(), "miss": median_miss(model, self._predictor)}
+            if covers_rows(estimates) and not np.isnan(self._errors).all():
+                own["band"] = Band.of(estimates, "confidence", 0.95)
+        return Findings(
+            model,
+            estimates.coefficients,
+            estimates.covariance,
+            self.tidy(),
+            cautions=cautions,
+            **own,
+        )
 
     def report(self, path: PathLike, *, lang: str = "en", title: str | None = None) -> None:
         """Write one HTML page about the fit, which works offline. `lang` is "en" or "tr"."""

@@ -12,8 +12,9 @@ from timsah.api.result import Estimated
 from timsah.api.starting import lasting, started
 from timsah.base.writing import PathLike
 from timsah.design.schema import ModelSpec
+from timsah.estimators.least_squares.solution import near_dependence
 from timsah.estimators.robust.psi import psi_of
-from timsah.estimators.robust.reweighting import MEstimate, m_estimate
+from timsah.estimators.robust.reweighting import MEstimate, m_estimate, robust_cautions
 from timsah.inference.augmenting import Augmenter
 from timsah.inference.coefficients import table_of
 from timsah.inference.covariance.m_estimate import error_scale, m_covariance
@@ -26,7 +27,7 @@ from timsah.present.text.comparison import Compared
 from timsah.present.text.printout import Grid, Printout
 
 if TYPE_CHECKING:
-    from timsah.present.pages.fit_report import Findings
+    from timsah.present.pages.findings import Findings
 
 
 @public
@@ -70,14 +71,14 @@ class RobustFit(Estimated):
         return Augmenter(self._predictor, prefix, [ROBUST_WEIGHT], measure)
 
     def _effects(self) -> Effects:
-        return robust_effects(self._fit, self._predictor)
+        return replace(robust_effects(self._fit, self._predictor), errors=self._errors)
 
     def _compared(self) -> list[Compared]:
         rows = {"Fit": self._fit.psi.name.capitalize(), "Scale": f"{self._fit.scale:.4g}"}
-        return [Compared(self._estimates, self.tidy(), rows)]
+        return [Compared(self._model, self._estimates.covariance.label, self.tidy(), rows)]
 
     def _findings(self) -> "Findings":
-        from timsah.present.pages.fit_report import Findings
+        from timsah.present.pages.findings import Measure, Phrase
         from timsah.present.sentences import Target
 
         psi, tol = self._fit.psi, self._fit.start.tol
@@ -86,10 +87,16 @@ class RobustFit(Estimated):
             "k": None if psi.k == psi.usual_k else psi.k,
             "tol": tol or None,
         }
-        effects = self._effects() if self._model.source else None
-        call = "rlm", "rlm", options
-        return Findings(
-            self._estimates, self.tidy(), self._statistics(), effects, call, Target("robust")
+        described = f"{psi.name.capitalize()} (k = {psi.k:g})"
+        return self._found(
+            call=("rlm", "rlm", options),
+            lead=Phrase("lead_robust" if self._fit.scale else "lead_collapsed"),
+            measures=[
+                Measure(Phrase("robust_scale"), self._fit.scale),
+                Measure(Phrase("psi"), described),
+            ],
+            target=Target("robust"),
+            cautions=[*near_dependence(self._fit.start), *robust_cautions(self._fit)],
         )
 
     def _brief(self) -> list[str | Grid]:

@@ -4,8 +4,9 @@ import numbers
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from types import FrameType
+from typing import NamedTuple
 
 
 class TimsahError(ValueError):
@@ -24,6 +25,20 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, depth = frame.f_back, depth + 1
     warnings.warn(message, TimsahWarning, stacklevel=depth)
+
+
+class Caution(NamedTuple):
+    """A warning about a fit, which its report repeats. `key` and `details` let it be translated."""
+
+    key: str
+    message: str
+    details: Mapping[str, object]
+
+
+def warn_of(cautions: Iterable[Caution]) -> None:
+    """Give each as a warning."""
+    for caution in cautions:
+        warn(caution.message)
 
 
 def shorten(text: str, width: int = 80) -> str:

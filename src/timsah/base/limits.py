@@ -16,3 +16,5 @@ LINE_BYTES = 16 << 20
 CELL_BYTES = 1 << 20  # of a quoted cell that spans lines
 # Entries in a dense table by level or by group; each takes 16 bytes.
 TABLE_ENTRIES = 100_000_000
+MEANS = 5_000  # combinations of levels in one table
+PAIRS = 100_000

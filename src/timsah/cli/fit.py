@@ -1,5 +1,7 @@
 """`timsah fit`."""
 
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -8,7 +10,18 @@ import timsah as tm
 from timsah.cli import flags
 from timsah.cli.output import show, show_json, write_files
 
-_ONE_MODEL_ONLY = ("cluster", "anova", "diagnose", "save", "plot", "report")
+_ONE_MODEL_ONLY = (
+    "cluster",
+    "contrasts",
+    "anova",
+    "kind",
+    "means",
+    "pairs",
+    "diagnose",
+    "save",
+    "plot",
+    "report",
+)
 
 
 def show_fit(fit: Any, as_json: bool, level: float | None, **more: "tm.Printout") -> None:
@@ -18,21 +31,41 @@ def show_fit(fit: Any, as_json: bool, level: float | None, **more: "tm.Printout"
     tidy = fit.tidy() if level is None else fit.tidy(level)
     if as_json:
         tables = {name: printout.table for name, printout in more.items()}
-        glance = fit.glance() if "tau" in tidy else fit.glance().row(0, named=True)
+        glance = fit.glance() if tidy.columns[0] != "term" else fit.glance().row(0, named=True)
         show_json(formula=fit.formula, coefficients=tidy, glance=glance, **tables)
     else:
         limits = [] if level is None else [intervals_printout(tidy, level)]
         show(fit.summary(), *limits, *more.values())
 
 
+def _refuse(given: dict[str, Any], names: Sequence[str], remedy: str) -> None:
+    if refused := [name.replace("kind", "type") for name in names if given[name]]:
+        raise tm.TimsahError(f"--{refused[0]} is for one model. {remedy}")
+
+
+def _columns(text: str) -> dict[str, list[str]]:
+    """`a,b|c` means a and b, by c. A comma inside brackets belongs to a name."""
+    sides = (re.split(r",(?![^(]*\))", side) for side in text.partition("|")[::2])
+    of, by = ([name.strip() for name in names if name.strip()] for names in sides)
+    return {"of": of, "by": by}
+
+
+def _analyses(model: Any, given: dict[str, Any]) -> dict[str, "tm.Printout"]:
+    found = {"anova": model.anova(given["kind"] or "I")} if given["anova"] or given["kind"] else {}
+    level = {} if given["level"] is None else {"level": given["level"]}
+    options = {"means": level, "pairs": level | {k: given[k] for k in ("against", "adjust")}}
+    for verb, own in options.items():
+        for text in given[verb]:
+            name = verb if len(given[verb]) == 1 else f"{verb} {text}"
+            found[name] = getattr(model, verb)(**_columns(text), **own)
+    return found | ({"diagnostics": model.diagnose()} if given["diagnose"] else {})
+
+
 def _by_group(
     formula: str, data: "tm.Table", options: dict[str, Any], given: dict[str, Any]
 ) -> None:
-    refused = [name for name in _ONE_MODEL_ONLY if given[name]] + ["vcov"] * (
-        given["vcov"] != "classical"
-    )
-    if refused:
-        raise tm.TimsahError(f"--{refused[0]} is for one model. Use --subset in place of --by.")
+    given |= {"vcov": given["vcov"] != "classical"}
+    _refuse(given, ("vcov", *_ONE_MODEL_ONLY), "Use --subset in place of --by.")
     fits = tm.lm_by(formula, data, given["by"], **options)
     if given["as_json"]:
         tidy = fits.tidy() if given["level"] is None else fits.tidy(given["level"])
@@ -47,6 +80,18 @@ def _by_group(
 @click.option("--cluster", metavar="EXPR", help="Cluster the errors, as in 'firm'.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="A model for each group; may repeat.")
 @click.option("--anova", is_flag=True, help="Add the analysis of variance.")
+@click.option("--type", "kind", type=click.Choice(["I", "II", "III"]), help="Add it, of this type.")
+@click.option(
+    "--means", multiple=True, metavar="A[,B][|BY]", help="Add marginal means; may repeat."
+)
+@click.option("--pairs", multiple=True, metavar="A[,B][|BY]", help="Add their differences.")
+@click.option("--against", metavar="LEVEL", help="Compare each level with this control only.")
+@click.option(
+    "--adjust", default="tukey", metavar="NAME", help="Or holm, bonferroni, sidak or none."
+)
+@click.option(
+    "--contrasts", multiple=True, metavar="[FACTOR=]NAME", help="Such as sum; may repeat."
+)
 @click.option("--diagnose", is_flag=True, help="Add tests of the assumptions.")
 @flags.estimator
 def fit(formula: str, data: "tm.Table", **given: Any) -> None:
@@ -56,6 +101,7 @@ def fit(formula: str, data: "tm.Table", **given: Any) -> None:
     Examples:
       timsah fit "agirlik ~ uzunluk" examples/timsah.csv
       timsah fit "log(y) ~ poly(x, 2) * group" "logs/*.parquet" --subset "x > 0" --json
+      timsah fit "growth ~ light * soil" trial.csv --type III --means "light|soil" --pairs light
       timsah fit "wage ~ age | firm" wages.csv --cluster firm --save model.json
     """
     with flags.connected(given["scheduler"]) as client:
@@ -63,8 +109,19 @@ def fit(formula: str, data: "tm.Table", **given: Any) -> None:
         if given["by"]:
             _by_group(formula, data, options, given)
             return
-        model = tm.lm(formula, data, vcov=given["vcov"], cluster=given["cluster"], **options)
+        contrasts = {
+            key.strip(): name for key, _, name in (c.rpartition("=") for c in given["contrasts"])
+        }
+        model = tm.lm(
+            formula,
+            data,
+            vcov=given["vcov"],
+            cluster=given["cluster"],
+            contrasts=contrasts,
+            **options,
+        )
+        if isinstance(model, Mapping):
+            _refuse(given, _ONE_MODEL_ONLY[2:], "Fit each response by itself.")
+        more = _analyses(model, given)
         write_files(model, data, given)
-        more = {"anova": model.anova()} if given["anova"] else {}
-        more |= {"diagnostics": model.diagnose()} if given["diagnose"] else {}
         show_fit(model, given["as_json"], given["level"], **more)

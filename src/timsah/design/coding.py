@@ -48,7 +48,7 @@ class Slots:
 
 
 @dataclass(frozen=True, eq=False)
-class _Axis:
+class Axis:
     """One variable of a term."""
 
     suffixes: list[str]  # one per column
@@ -56,8 +56,15 @@ class _Axis:
     steps: tuple[int, ...] | None = None  # a factor's place for each level; -1 is nowhere
     matrix: Floats | None = None
 
+    @property
+    def by_level(self) -> Floats:
+        """A factor's contrast matrix: a row for each level, and a column for each of its own."""
+        if self.matrix is not None:
+            return self.matrix
+        return np.equal.outer(self.steps or (), np.arange(self.size)).astype(float)
 
-def _factor_axis(name: str, levels: Levels, reduced: bool, hidden: bool) -> _Axis:
+
+def _factor_axis(name: str, levels: Levels, reduced: bool, hidden: bool) -> Axis:
     count, style, names = len(levels), levels.style, levels.shown()
     if count < 2 and not hidden:
         raise TimsahError(
@@ -70,7 +77,7 @@ def _factor_axis(name: str, levels: Levels, reduced: bool, hidden: bool) -> _Axi
             + suggest(style.baseline, names, "levels")
         )
     if not reduced:
-        return _Axis(names, count, tuple(range(count)))
+        return Axis(names, count, tuple(range(count)))
     width = min(count - 1, style.columns or count)
     if style.contrast in contrasts.MATRICES and not hidden:
         if style.contrast == "poly" and count > contrasts.MOST_ORDERED_LEVELS:
@@ -79,13 +86,13 @@ def _factor_axis(name: str, levels: Levels, reduced: bool, hidden: bool) -> _Axi
                 f"{contrasts.MOST_ORDERED_LEVELS}. Use factor(), or poly() on the numbers."
             )
         matrix = contrasts.MATRICES[style.contrast](count)[:, :width]
-        return _Axis(contrasts.suffixes(style.contrast, width), count, tuple(range(count)), matrix)
+        return Axis(contrasts.suffixes(style.contrast, width), count, tuple(range(count)), matrix)
     base = count if style.contrast == "SAS" else style.base
     if base > count:
         raise TimsahError(f"{shorten(name)} has {count} levels, so base cannot be {base}.")
     taken = {level: k for k, level in enumerate([j for j in range(count) if j != base - 1][:width])}
     suffixes = [str(j + 1) if style.numbered else names[j] for j in taken]
-    return _Axis(suffixes, width, tuple(taken.get(j, -1) for j in range(count)))
+    return Axis(suffixes, width, tuple(taken.get(j, -1) for j in range(count)))
 
 
 @dataclass(eq=False)
@@ -97,6 +104,7 @@ class Coding:
     hidden: int = 0  # leading columns, which belong to the other absorbed factors
     spans: dict[Term, range] = field(default_factory=dict)  # the columns of each term
     hidden_spans: dict[str, range] = field(default_factory=dict)
+    axes: dict[Term, dict[str, Axis]] = field(default_factory=dict)
     numeric: list[int] = field(default_factory=list)  # each column's numeric column
     slots: dict[object, Slots] = field(default_factory=lambda: {(): Slots({})})
     matrices: list[tuple[int, int, Floats | int]] = field(default_factory=list)
@@ -107,9 +115,9 @@ class Coding:
         """The number of columns before the response's."""
         return len(self.names)
 
-    def add(self, piece: Piece, axes: list[_Axis], layout: Layout) -> range:
+    def add(self, piece: Piece, axes: list[Axis], layout: Layout) -> range:
         """Append a term. As in R, its first variable varies fastest."""
-        first = self.width
+        first, self.axes[piece.term] = self.width, dict(zip(piece.term, axes, strict=True))
         parts = [[v + s for s in axis.suffixes] for v, axis in zip(piece.term, axes, strict=True)]
         self.names += [":".join(n[::-1]) or INTERCEPT for n in itertools.product(*parts[::-1])]
         sizes = [axis.size for axis in axes]
@@ -174,7 +182,7 @@ def _code(layout: Layout, levels: Mapping[str, Levels]) -> Coding:
         for variable in piece.term:
             if shape := layout.schema.shapes[variable]:
                 taken = piece.numeric[variable]
-                axes.append(_Axis([shape[k] for k in taken], len(taken)))
+                axes.append(Axis([shape[k] for k in taken], len(taken)))
             else:
                 reduced = variable in piece.contrasted
                 axes.append(_factor_axis(variable, levels[variable], reduced, hidden=False))

@@ -11,12 +11,15 @@ import numpy as np
 
 from timsah.base.arrays import Floats, Integers, Mask
 from timsah.base.errors import TimsahError, shorten
-from timsah.design.layout import ONES, RESPONSE, RESPONSE_COLUMN, Layout, Product
+from timsah.design.layout import ONES, RESPONSE_COLUMN, Layout, Product
+from timsah.design.positions import positions_of
 from timsah.design.schema import LOGICAL
 from timsah.expressions.evaluate import Scope
+from timsah.expressions.operators import logical
 from timsah.expressions.values import Basis
+from timsah.expressions.values import column as one_column
 from timsah.formula.syntax import Node, label, names_in
-from timsah.sources.columns import Column, Labels, Numbers, is_missing
+from timsah.sources.columns import Column, Labels, Numbers, as_labels, is_missing
 from timsah.sources.source import Batch
 from timsah.sources.text.numbers import WITH_UNIT
 
@@ -73,10 +76,11 @@ class ModelFrame:
         """The error for an infinite value in one of the columns."""
         formula = self.layout.schema.formula
         product = list(self.layout.products)[column]
-        nodes = [formula.response, *formula.offsets]
-        if product != RESPONSE:
+        if response := self.layout.responses.get(product):
+            nodes = [response, *formula.offsets]
+        else:
             nodes = [formula.variables[variable] for variable, _ in product]
-        text = (" - " if product == RESPONSE else ":").join(map(label, nodes))
+        text = (" - " if response else ":").join(map(label, nodes))
         inputs = [(name, self.scope.batch.columns.get(name)) for name in names_in(*nodes)]
         cells = [f"{n} is {c.values[row]:g}" for n, c in inputs if isinstance(c, Numbers)]
         rule = shorten(" & ".join(f"is.finite({node.text})" for node in nodes), 200)
@@ -147,11 +151,16 @@ def predictors(layout: Layout, batch: Batch) -> ModelFrame:
     }
     ones = np.ndarray((batch.size,), np.float64, _ONE, strides=(0,))
     frame.columns = [
-        ones if product in (ONES, RESPONSE) else _product(product, values, layout)
+        ones
+        if product == ONES or product in layout.responses
+        else _product(product, values, layout)
         for product in layout.products
     ]
     for name in layout.factors:
         labels = frame.scope.variable(groupings[name]) if name in groupings else values[name]
+        if contrast := schema.parsed.contrasts.get(name):
+            labels = as_labels(one_column(labels))
+            labels = replace(labels, style=replace(labels.style, contrast=contrast))
         assert isinstance(labels, Labels)
         if labels.codes.min(initial=0) < 0:
             frame.keep &= labels.codes >= 0
@@ -165,20 +174,24 @@ def predictors(layout: Layout, batch: Batch) -> ModelFrame:
 
 def with_response(layout: Layout, batch: Batch) -> ModelFrame:
     """What comparing predictions with the truth needs."""
-    frame, formula = predictors(layout, batch), layout.schema.formula
-    response = numbers_of(frame.scope, formula.response, "The response")
-    if formula.offsets:
-        response = _keeping_infinities(np.subtract, response, frame.offset)
-    frame.columns[layout.products[RESPONSE]] = response
+    frame = predictors(layout, batch)
+    for product, node in layout.responses.items():
+        response = numbers_of(frame.scope, node, "The response")
+        if layout.schema.formula.offsets:
+            response = _keeping_infinities(np.subtract, response, frame.offset)
+        frame.columns[layout.products[product]] = response
     return frame
 
 
 def _apply_subset(frame: ModelFrame, node: Node) -> None:
-    value = frame.scope.variable(node)
+    positions = positions_of(node)
+    value = (
+        logical(positions.chosen(frame.scope.batch)) if positions else frame.scope.variable(node)
+    )
     if not isinstance(value, Numbers) or value.kind != "logical":
         raise TimsahError(
             f"subset {shorten(node.text)!r} must be TRUE or FALSE in each row, as in 'age > 30'. "
-            "For a column of 0 and 1, write 'flag == 1'."
+            "For a column of 0 and 1, write 'flag == 1'; for rows by position, '-c(6, 16)'."
         )
     frame.keep &= value.values == 1
     frame.outside = int(np.count_nonzero(value.values == 0))

@@ -17,6 +17,7 @@ from timsah.base import limits
 from timsah.base.arrays import Integers
 from timsah.base.errors import TimsahError, shorten
 from timsah.design.schema import LOGICAL, Schema
+from timsah.formula.syntax import Name, Node
 from timsah.formula.terms import Term, contrasted
 from timsah.sources.source import Request
 
@@ -26,8 +27,15 @@ Factors: TypeAlias = tuple[str, ...]
 Tables: TypeAlias = dict[Factors, Integers]  # the pairs of columns to sum by each set of factors
 
 ONES: Product = ()
-RESPONSE: Product = (("~", 0),)  # less any offset
 ONES_COLUMN, RESPONSE_COLUMN = 0, 1
+
+
+def response_product(k: int) -> Product:
+    """A response, less any offset. Only `cbind` has more than the first."""
+    return (("~", k),)
+
+
+RESPONSE = response_product(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +112,12 @@ class Layout:
     schema: Schema
     pieces: list[Piece]
     products: dict[Product, int]  # the position of each numeric column
+    responses: dict[Product, Node]
 
     @functools.cached_property
     def blocks(self) -> dict[Factors, set[int]]:
         """The columns that some term takes by level of each set of factors."""
-        found: dict[Factors, set[int]] = {(): {ONES_COLUMN, RESPONSE_COLUMN}}
+        found: dict[Factors, set[int]] = {(): {self.products[p] for p in (ONES, *self.responses)}}
         for factor in self.schema.formula.absorbed:
             found[factor.text,] = {ONES_COLUMN}
         for piece in self.pieces:
@@ -147,6 +156,27 @@ class Layout:
         return {key: np.array(sorted(pairs), np.int64) for key, pairs in wanted.items()}
 
     @functools.cached_property
+    def summed_inputs(self) -> Integers:
+        """For each numeric input, the column whose cross-products give its mean; or else -1."""
+        formula = self.schema.formula
+        computed = [*(n for n in formula.predictors if not isinstance(n, Name)), *formula.offsets]
+        within = {part.text for node in computed for part in node.walk()}
+        weighted = self.schema.parsed.weights is not None
+        found = (
+            -1 if weighted or text in within else self.products.get(((text, 0),), -1)
+            for text in self.schema.numeric_inputs
+        )
+        return np.fromiter(found, np.int64)
+
+    @functools.cached_property
+    def unsummed_inputs(self) -> list[tuple[int, Node]]:
+        """The others, by their position among the inputs. Models by group have no use for them."""
+        nodes = list(self.schema.numeric_inputs.values())
+        return (
+            [] if self.by else [(int(k), nodes[k]) for k in np.flatnonzero(self.summed_inputs < 0)]
+        )
+
+    @functools.cached_property
     def request(self) -> Request:
         """What fitting reads."""
         shapes = self.schema.shapes
@@ -155,9 +185,11 @@ class Layout:
 
 
 @functools.lru_cache(maxsize=64)
-def lay_out(schema: Schema) -> Layout:
+def lay_out(schema: Schema, more_responses: tuple[Node, ...] = ()) -> Layout:
     """Work out a schema's columns."""
     pieces = pieces_of(schema, schema.formula.terms)
     require_width(pieces, {})
-    products = dict.fromkeys([ONES, RESPONSE, *(p for piece in pieces for p in piece.products)])
-    return Layout(schema, pieces, {product: k for k, product in enumerate(products)})
+    nodes = (schema.formula.response, *more_responses)
+    responses = {response_product(k): node for k, node in enumerate(nodes)}
+    products = dict.fromkeys([ONES, *responses, *(p for piece in pieces for p in piece.products)])
+    return Layout(schema, pieces, {product: k for k, product in enumerate(products)}, responses)

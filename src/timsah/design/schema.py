@@ -5,11 +5,19 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from timsah.base.errors import TimsahError, shorten, suggest
+from timsah.design.positions import positions_of
 from timsah.expressions.evaluate import Scope
 from timsah.expressions.learners import Learnt
 from timsah.expressions.learning import learn
 from timsah.expressions.values import Basis
-from timsah.expressions.vocabulary import CONSTANTS, LABEL_ALL, LABEL_FIRST, require_function
+from timsah.expressions.vocabulary import (
+    CONSTANTS,
+    LABEL_ALL,
+    LABEL_FIRST,
+    NUMBER_MAKERS,
+    own_column,
+    require_function,
+)
 from timsah.formula import syntax
 from timsah.formula.parser import parse_expression
 from timsah.formula.syntax import Call, Chain, Name, Node
@@ -17,6 +25,8 @@ from timsah.formula.terms import Formula, parse_formula
 from timsah.sources.columns import Kind, Labels
 from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Request, Source
+
+EVERY_FACTOR = ""
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,8 @@ class ModelSpec:
     by: tuple[str, ...] = ()
     # Expressions whose missing rows are left out, though the formula no longer has them.
     required: tuple[str, ...] = ()
+    # Each factor's contrasts, by its text or its column. EVERY_FACTOR stands for the rest.
+    contrasts: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +77,24 @@ class ParsedSpec:
     def uses(self) -> "Uses":
         """What fitting does with each column."""
         return Uses.of(self.nodes)
+
+    @functools.cached_property
+    def contrasts(self) -> dict[str, str]:
+        """Those asked for each predictor, should it be a factor. C() in the formula comes first."""
+        asked, found = dict(self.spec.contrasts), dict[str, str]()
+        for node in self.formula.predictors if asked else ():
+            keys = spellings(node)
+            if not (isinstance(node, Call) and node.function == "C"):
+                keys.append(EVERY_FACTOR)
+            if names := [asked[key] for key in keys if key in asked]:
+                found[node.text] = names[0]
+        return found
+
+
+def spellings(variable: Node) -> list[str]:
+    """What an option may call a variable: its text, and then the one column that it is made of."""
+    names = syntax.names_in(variable) if (own := own_column(variable)) is None else [own.name]
+    return [variable.text, *(names if len(names) == 1 else ())]
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,12 +209,38 @@ class Schema:
                 found[node.text] = None
             else:
                 found[node.text] = LOGICAL if value.kind == "logical" else ("",)
+                if value.kind == "logical" and self.parsed.contrasts.get(node.text):
+                    found[node.text] = None  # only treatment contrasts make it its own indicator
         return found
+
+    @functools.cached_property
+    def factor_columns(self) -> dict[str, str]:
+        """The columns whose values are a factor's levels, and that factor."""
+        factors = (self.formula.variables[v] for v, shape in self.shapes.items() if shape is None)
+        return {own.name: node.text for node in factors if (own := own_column(node))}
+
+    @functools.cached_property
+    def numeric_inputs(self) -> dict[str, Node]:
+        """The numbers that the terms are made from: numeric columns, and `as.numeric` of text."""
+        kinds = {n: kind for n, kind in self.kinds.items() if n not in self.factor_columns}
+
+        def within(node: Node) -> Iterable[Node]:
+            if isinstance(node, Name):
+                return [node] * (kinds.get(node.name) in ("number", "date", "datetime"))
+            converts = isinstance(node, Call) and node.function in NUMBER_MAKERS
+            if converts and any(kinds.get(n) in ("text", "code") for n in syntax.names_in(node)):
+                return [node]
+            return (part for child in node.children for part in within(child))
+
+        used = (*self.formula.predictors, *self.formula.offsets)
+        return {part.text: part for node in used for part in within(node)}
 
     def request(self, nodes: Sequence[Node], derived: int = 0) -> Request:
         """What to read in order to evaluate these expressions."""
         derived += 2 * sum(not isinstance(node, Name) for node in nodes)
-        return Request(self.reading.only(syntax.names_in(*nodes)), derived)
+        by_position = self.parsed.subset in nodes and positions_of(self.parsed.subset)
+        reading = self.reading.only(syntax.names_in(*nodes))
+        return Request(reading, derived, first_row=0 if by_position else None)
 
 
 LOGICAL = ("FALSE", "TRUE")

@@ -95,6 +95,8 @@ class Scope:
 
     def value(self, node: Node) -> Value:
         """What an expression comes to."""
+        if node.text in self.batch.given:
+            return self.batch.given[node.text]
         if isinstance(node, Name):
             return self.batch.columns.get(node.name) or CONSTANTS[node.name]
         if isinstance(node, Literal):

@@ -20,6 +20,7 @@ from timsah.expressions.polynomials import poly
 from timsah.expressions.quantiles import quantiles
 from timsah.expressions.splines import bs, ns
 from timsah.expressions.values import BadArgumentError, Constants, Value
+from timsah.formula.syntax import Call, Name, Node
 from timsah.sources.columns import SECONDS_PER_DAY, Kind, Numbers, is_missing
 
 Function = Callable[..., Value]
@@ -231,6 +232,19 @@ LABEL_FIRST = frozenset(
 )
 LABEL_ALL = frozenset({"interaction", "paste", "paste0"})
 
+NUMBER_MAKERS = frozenset({"as.numeric", "as.double", "as.integer"})
+
+
+def own_column(node: Node) -> Name | None:
+    """The column whose very values are a factor's levels, as `dose` is in `factor(dose)`."""
+    while isinstance(node, Call) and node.function in LABEL_FIRST and node.keywords[:1] == (None,):
+        relabels = node.function != "C" and node.keywords.count(None) > 2
+        if relabels or any((keyword or "").startswith("la") for keyword in node.keywords):
+            return None
+        node = node.children[0]
+    return node if isinstance(node, Name) else None
+
+
 # A column of the same name comes first, as in R.
 CONSTANTS: dict[str, Value] = {
     "pi": values.number(math.pi),
@@ -243,10 +257,20 @@ CONSTANTS: dict[str, Value] = {
 _ELSEWHERE = frozenset("lag lead diff l f d i s te lo sq rank cumsum min_rank dlog".split())
 
 
+_INSTEAD = {
+    "Error": "Error() asks for aov's strata, which timsah does not have. For repeated measures, "
+    "end the formula with '| subject': that gives the tests within subjects. For a factor that "
+    "varies only between subjects, fit the subjects' means, or use cluster='subject'.",
+    "cbind": "cbind() may only be the whole response, and only in lm(). Fit each by itself.",
+}
+
+
 def require_function(name: str) -> None:
     """Refuse a function that formulas do not have."""
     if name in FUNCTIONS:
         return
+    if name in _INSTEAD:
+        raise TimsahError(_INSTEAD[name])
     known = [function for function in FUNCTIONS if function[0].isalpha()]
     advice = (
         "Compute"

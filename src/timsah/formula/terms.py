@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from timsah.base import limits
-from timsah.base.errors import TimsahError, shorten
+from timsah.base.errors import Caution, TimsahError, shorten
 from timsah.formula import syntax
 from timsah.formula.parser import parse_sides
 from timsah.formula.syntax import Call, Chain, Literal, Name, Node
@@ -33,7 +33,7 @@ class Formula:
     absorbed: tuple[Node, ...]
     dotted: bool
     implied: frozenset[str]  # the columns that only `.` brings in
-    cautions: tuple[str, ...]
+    cautions: tuple[Caution, ...]
 
     @property
     def labels(self) -> list[str]:
@@ -92,7 +92,7 @@ class _Expansion:
         self.variables = [response]
         self.bits = {response.text: 1}
         self.intercept = True
-        self.cautions: list[str] = []
+        self.cautions: list[Caution] = []
         self.work = 0
 
     def variable(self, node: Node) -> int:
@@ -156,10 +156,11 @@ class _Expansion:
             )
         terms = singles = self.expand(base, adding)
         if len(singles) == 1:
-            self.cautions.append(
+            message = (
                 f"In a formula, {node.text} crosses {base.text} with itself, which is just "
                 f"{base.text}. For the power, write I({node.text})."
             )
+            self.cautions.append(Caution("self_crossed", message, {"name": node.text}))
         for _ in range(min(int(order), len(singles)) - 1):
             terms = _crossed(singles, self.charged(terms, len(singles)))
         return terms
@@ -224,7 +225,8 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
     expansion = _Expansion(response, dot)
     terms = expansion.expand(body)
     if 1 in terms:
-        expansion.cautions.append(f"The response, {response.text}, is also a term. It is left out.")
+        message = f"The response, {response.text}, is also a term. It is left out."
+        expansion.cautions.append(Caution("response_as_term", message, {"name": response.text}))
     offsets = [v for v in expansion.variables if isinstance(v, Call) and v.function == "offset"]
     offset_bits = _union([expansion.bits[offset.text] for offset in offsets])
     terms = sorted((t for t in terms if t != 1 and not t & offset_bits), key=int.bit_count)

@@ -1,6 +1,6 @@
-"""Tables of sums of squares, and variance inflation. All are classical, and read no rows."""
+"""Tables of sums of squares, and variance inflation. They read no rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,17 @@ import polars as pl
 
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing, warn
+from timsah.design.coding import INTERCEPT
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.formula.terms import Term, outermost
 from timsah.inference.coefficients import table_of
+from timsah.inference.covariance.classical import CLASSICAL
 from timsah.inference.distributions import f_upper
+from timsah.inference.estimates import Estimates
 from timsah.inference.submodels import Submodel
+from timsah.inference.type_three import hypotheses
 from timsah.matrix.model import Model
+from timsah.matrix.variance import independent_equations
 
 _SAME_SUMS = 1e-14  # sums of the same rows agree to float64's last digits, in any order
 
@@ -44,7 +49,41 @@ def sequential(fit: LeastSquares) -> pl.DataFrame:
     return _variance_table(fit, found)
 
 
-def type_two(fit: LeastSquares) -> pl.DataFrame:
+def _wald(estimates: Estimates, rows: Floats) -> float:
+    """The statistic of rows @ β = 0, times its degrees of freedom."""
+    if not len(rows):
+        return 0.0
+    given, floor = (estimates.coefficients, rows, np.zeros(len(rows))), estimates.covariance.floor
+    return estimates.covariance.matrix.of_rows(*given).wald(
+        floor.of_rows(*given) if floor else None
+    )
+
+
+def _with_sizes(table: pl.DataFrame, estimates: Estimates, walds: Sequence[float]) -> pl.DataFrame:
+    """With partial η², and with any Wald statistics in place of the classical ones."""
+    df, sumsq = table["df"].to_numpy(), table["sumsq"].to_numpy()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        columns = {"partial_eta_squared": sumsq / (sumsq + sumsq[-1])}
+    is_effect = (df > 0) & ~table["term"].is_in([INTERCEPT]).to_numpy()
+    columns["partial_eta_squared"][~is_effect] = columns["partial_eta_squared"][-1] = np.nan
+    if estimates.covariance.label != CLASSICAL:
+        columns |= _f_tests(df, np.array([*walds, np.nan]), 1.0, estimates.covariance.df)
+    return table.with_columns(map(pl.Series, columns, columns.values()))
+
+
+def _robust_type_two(estimates: Estimates, term: Term, df: int) -> float:
+    """As in car: the test of a term with all that contain it, less the test of those alone."""
+    spans, known = estimates.model.coding.spans, estimates.coefficients.independent
+
+    def wald(terms: Iterable[Term]) -> float:
+        columns = [j for each in terms for j in spans[each] if known[j]]
+        return _wald(estimates, np.equal.outer(columns, np.arange(len(known))).astype(float))
+
+    wider = [other for other in spans if set(term) < set(other)]
+    return wald([term, *wider]) - wald(wider) if known[spans[term]].sum() == df else np.nan
+
+
+def type_two(fit: LeastSquares, estimates: Estimates) -> pl.DataFrame:
     """Type II: what each term adds to all those that do not contain it."""
     terms = fit.model.formula.terms
     outer = outermost(terms)
@@ -52,7 +91,23 @@ def type_two(fit: LeastSquares) -> pl.DataFrame:
     for term in set(terms) - set(outer):
         others = [other for other in terms if not set(term) <= set(other)]
         [found[term]] = Submodel(fit, others).gains([term])
-    return _variance_table(fit, {term: found[term] for term in terms})
+    robust = terms if estimates.covariance.label != CLASSICAL else ()
+    walds = [_robust_type_two(estimates, term, found[term][0]) for term in robust]
+    return _with_sizes(_variance_table(fit, {t: found[t] for t in terms}), estimates, walds)
+
+
+def type_three(fit: LeastSquares, estimates: Estimates) -> pl.DataFrame:
+    """Type III: each term beside all the others. One that rests on an empty cell is NaN."""
+    found, walds = dict[Term, tuple[int, float]](), []
+    for piece, rows in zip(fit.model.layout.pieces, hypotheses(fit.model), strict=True):
+        testable = fit.predictor.can_estimate(rows, np.eye(len(rows))).all()
+        if len(rows) > len(fit.model.coding.spans[piece.term]):  # it keeps only some contrasts
+            rows = rows[independent_equations(rows, np.zeros(len(rows)))[0]]
+        tested = fit.regression.inverse.of_rows(fit.coefficients, rows, np.zeros(len(rows)))
+        found[piece.term or (INTERCEPT,)] = len(rows), tested.wald() if testable else np.nan
+        is_robust = testable and estimates.covariance.label != CLASSICAL
+        walds.append(_wald(estimates, rows) if is_robust else np.nan)
+    return _with_sizes(_variance_table(fit, found), estimates, walds)
 
 
 def information(fit: LeastSquares, scaled_rss: Any, rank: Any, penalty: float = 2.0) -> Any:

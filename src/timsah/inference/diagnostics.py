@@ -7,6 +7,8 @@ For y ~ x:
     RESET                       r   on  [1 x | ŷ² ŷ³]            the F test of the last two
     Durbin-Watson               Σ (rᵢ - rᵢ₋₁)² / Σ r², for which batches merge with their ends
     Bonferroni outlier          the largest studentised residual, against n tests
+
+`residual_tests` has the rest.
 """
 
 from dataclasses import dataclass
@@ -23,15 +25,21 @@ from timsah.inference import distributions
 from timsah.inference.autocorrelation import Differences, durbin_watson_p
 from timsah.inference.coefficients import table_of
 from timsah.inference.influence import Influence
+from timsah.inference.residual_tests import SHAPIRO_ROWS, Shapes, levene_groups
 from timsah.matrix.gram import Gram
 from timsah.matrix.model import Model
 from timsah.matrix.passes import scan
 from timsah.matrix.predictor import Residuals
 from timsah.matrix.regression import Regression
 from timsah.numerics.sums import CrossProducts
+from timsah.sources.columns import strings
 
 TESTS = ("Breusch-Pagan", "Durbin-Watson", "RESET", "Bonferroni outlier")
 INFLUENCE, LEVERAGE = "Cook's distance", "Leverage"
+# What the language files call each row's phrases.
+KEYS = dict(zip(TESTS, ("spread", "order", "shape", "outlier"), strict=True))
+KEYS |= {"White": "bowtie", "Shapiro-Wilk": "normal", "Jarque-Bera": "normal", "Levene": "groups"}
+KEYS |= {INFLUENCE: "influential", LEVERAGE: "pinned"}
 NAMED_ROWS = 5  # of each of those two kinds
 _POWER_ROUNDING = 1e-10  # a power with a smaller gap differs from the design only by its rounding
 DESIGN_ENTRIES = 1 << 22  # up to this, the design is held for Durbin-Watson's distribution
@@ -52,6 +60,7 @@ class _Evidence:
     design: tuple[Floats, ...]
     influential: list[tuple[float, int]]  # the greatest Cook's distances, and their rows
     pinned: list[int]  # the first rows of leverage 1
+    shapes: Shapes
 
     def merge(self, other: "_Evidence") -> "_Evidence":
         later = other.outlier[0], self.rows + other.outlier[1]
@@ -65,6 +74,7 @@ class _Evidence:
             self.design + other.design,
             _greatest([*self.influential, *((d, self.rows + k) for d, k in other.influential)]),
             [*self.pinned, *(self.rows + row for row in other.pinned)][:NAMED_ROWS],
+            self.shapes.merge(other.shapes),
         )
 
 
@@ -74,6 +84,8 @@ class _Gatherer:
     centre: float
     spread: float
     holds_design: bool
+    groups: dict[str, int]
+    nobs: int
 
     def __call__(self, residuals: Residuals) -> _Evidence:
         frame, counted = residuals.frame, residuals.counted
@@ -104,6 +116,7 @@ class _Gatherer:
             design,
             _greatest(list(zip(measures["cooksd"][far].tolist(), far.tolist(), strict=True))),
             np.flatnonzero(measures["hat"] == 1)[:NAMED_ROWS].tolist(),
+            Shapes.of(residuals, standard, fitted, self.groups, self.nobs),
         )
 
 
@@ -135,7 +148,7 @@ def has_residuals(fit: LeastSquares) -> bool:
 
 
 def diagnose(fit: LeastSquares) -> pl.DataFrame:
-    """A row for each of TESTS, then for each row that stands out. `row` numbers them from 1."""
+    """A row for each test, then for each row that stands out. `row` numbers them from 1."""
     model, gram = fit.model, fit.model.gram
     if not has_residuals(fit):
         raise TimsahError("The fit leaves no residuals to test. Use more rows, or fewer terms.")
@@ -143,7 +156,7 @@ def diagnose(fit: LeastSquares) -> pl.DataFrame:
     centred = model.formula.intercept and not model.formula.offsets
     centre, spread = gram.response_mean if centred else 0.0, gram.response_spread(centred=centred)
     holds = gram.absorbed is None and fit.nobs * model.coding.size <= DESIGN_ENTRIES
-    gather = _Gatherer(Influence.of(fit), centre, spread, holds)
+    gather = _Gatherer(Influence.of(fit), centre, spread, holds, levene_groups(model), fit.nobs)
     found = scan(model, fit.predictor, Fold(gather), "diagnose()")
     basis = fit.regression.orthonormalising.T @ np.concatenate(found.design, 1) if holds else None
     ratio = found.differences.squares / fit.df_residual
@@ -156,10 +169,24 @@ def diagnose(fit: LeastSquares) -> pl.DataFrame:
             _reset(fit, found.powers),
             (student, fit.df_residual - 1, min(1.0, outlier_p)),
         ]
+        has_shape = fit.rank > model.formula.intercept or model.formula.offsets
+        more = {"White": found.shapes.white() if has_shape else (np.nan, np.nan, np.nan)}
+        more["Shapiro-Wilk" if fit.nobs <= SHAPIRO_ROWS else "Jarque-Bera"] = (
+            found.shapes.normality()
+        )
+        more |= {"Levene": found.shapes.levene()} if gather.groups else {}
     named = [(INFLUENCE, *each) for each in found.influential]
     named += [(LEVERAGE, 1.0, pinned) for pinned in found.pinned]
-    results += [(value, np.nan, np.nan) for _, value, _ in named]
+    results += [*more.values(), *((value, np.nan, np.nan) for _, value, _ in named)]
     statistic, df, p_value = np.array(results, float).T.copy()
-    rows = np.array([np.nan] * 3 + [row, *(k for _, _, k in named)]) + 1
-    columns = {"statistic": statistic, "df": df, "p_value": p_value, "row": rows}
-    return table_of(columns, [*TESTS, *(name for name, _, _ in named)]).rename({"term": "test"})
+    rows = np.array([np.nan] * 3 + [row] + [np.nan] * len(more) + [k for _, _, k in named])
+    columns = {"statistic": statistic, "df": df, "p_value": p_value, "row": rows + 1}
+    table = table_of(columns, [*TESTS, *more, *(name for name, _, _ in named)]).rename(
+        {"term": "test"}
+    )
+    places = np.flatnonzero(~np.isnan(rows))
+    if names := model.rows("diagnose()").row_names(rows[places].astype(int).tolist()):
+        table = table.with_columns(
+            row_name=strings([]).extend_constant(None, len(table)).scatter(places, names)
+        )
+    return table

@@ -1,7 +1,7 @@
-"""Each predictor's effect, with the others held at typical values."""
+"""A sample of the fitted rows beside the fit, from which its figures are made."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +10,21 @@ from timsah.base.arrays import Floats, Integers
 from timsah.base.errors import TimsahError, suggest
 from timsah.design.frame import predictors
 from timsah.design.levels import Levels
-from timsah.formula.syntax import names_in
+from timsah.expressions.evaluate import Scope
+from timsah.formula import syntax
+from timsah.formula.numerals import spell
+from timsah.formula.syntax import Node, names_in
+from timsah.inference.importance import by_column, importance
+from timsah.inference.marginal.averages import Averager
+from timsah.inference.marginal.grid import Dimension, reference_grid
 from timsah.inference.sampling import SAMPLE_ROWS, Sample, sample_rows
 from timsah.matrix.model import Model
 from timsah.matrix.predictor import LinearPredictor, Predictions
-from timsah.sources.columns import Column, Labels, Numbers, as_labels, is_missing, rows_of
+from timsah.sources.columns import Column, Numbers, as_labels, is_missing, rows_of
 from timsah.sources.source import Batch
 
-MOST_LINES = 8
 MOST_LEVELS = 30
+_SHARES = (0.1, 0.5, 0.9)  # the quantiles at which a number's groups are taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +54,30 @@ class Effects:
     sample: Sample
     companions: Sequence[Companion] = ()
     weights: Floats | None = None  # that a robust fit gave the sampled rows
-    is_guess: bool = False  # the predictor is the user's, and its companion is the fit
+    phrase: str = "the_fit"  # that names its line beside a companion's
+    errors: Floats | None = None  # of the listed coefficients, by which predictors are ranked
 
     @classmethod
     def of(cls, model: Model, predictor: LinearPredictor, size: int = SAMPLE_ROWS) -> "Effects":
         """From one pass."""
         return cls(model, predictor, sample_rows(model, predictor, size))
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether the predictor is the user's, and its companion is the fit."""
+        return self.phrase == "guess"
+
+    @functools.cached_property
+    def importance(self) -> dict[str, float]:
+        """Of each column."""
+        coef = self.predictor.coefficients.values[self.model.shown]
+        return by_column(self.model, importance(self.model, coef, self.errors))
+
+    @functools.cached_property
+    def relative_weights(self) -> Floats | None:
+        """The sampled rows' own weights over their mean, if they vary."""
+        weights = self.sample.values.get("weight")
+        return weights / weights.mean() if weights is not None and np.ptp(weights) else None
 
     @functools.cached_property
     def inputs(self) -> dict[str, Column]:
@@ -61,7 +85,7 @@ class Effects:
         names = names_in(*self.model.schema.parsed.inputs)
         return {name: self.sample.columns[name] for name in names if name in self.sample.columns}
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[str]:
         """Those that some term uses."""
         return [name for name in names_in(*self.model.formula.predictors) if name in self.inputs]
@@ -77,7 +101,8 @@ class Effects:
     def is_numeric(self, name: str) -> bool:
         """Whether the column has an axis rather than levels."""
         column = self.inputs[name]
-        return isinstance(column, Numbers) and column.kind != "logical"
+        has_levels = name in self.model.schema.factor_columns
+        return isinstance(column, Numbers) and column.kind != "logical" and not has_levels
 
     def numbers(self, name: str) -> Numbers:
         """A numeric column."""
@@ -85,8 +110,25 @@ class Effects:
         assert isinstance(column, Numbers)
         return column
 
-    def categories(self, name: str) -> Categories:
-        """A column that has levels."""
+    @functools.cached_property
+    def groups(self) -> Callable[[str], Categories]:
+        """A column's levels; for a number, the rows nearest a low, a middle and a high value."""
+        return functools.cache(lambda n: self._ranges(n) if self.is_numeric(n) else self._levels(n))
+
+    def _ranges(self, name: str) -> Categories:
+        column = self.numbers(name)
+        values = np.nan_to_num(column.values, nan=float(np.nanmedian(column.values)))
+        if len(chosen := np.unique(values)) > len(_SHARES):
+            spread = np.unique(np.quantile(values, _SHARES, method="nearest"))
+            chosen = spread if len(spread) > 1 else chosen[[0, -1]]
+        distances = np.abs(values[:, None] - chosen)
+        examples = distances.argmin(axis=0)
+        names = [spell(value, 4) for value in chosen]
+        if column.kind != "number" or len(set(names)) < len(names):
+            names = Dimension(syntax.name(name), rows_of(column, examples), False).texts
+        return Categories(names, examples, distances.argmin(axis=1), True)
+
+    def _levels(self, name: str) -> Categories:
         labels = as_labels(self.inputs[name])
         counts = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
         common = np.sort(np.argsort(-counts, kind="stable")[: min(MOST_LEVELS, (counts > 0).sum())])
@@ -112,23 +154,33 @@ class Effects:
                 found[name] = int((codes == np.bincount(codes).argmax()).argmax())
         return found
 
-    def batch(self, size: int, varying: Mapping[str, Column]) -> Batch:
+    def scope(self, size: int, varying: Mapping[str, Column]) -> Scope:
         """Rows that are typical but for the given columns."""
         columns = self.sample.columns
         held = {name: rows_of(columns[name], np.full(size, k)) for name, k in self.typical.items()}
-        return Batch(size, held | dict(varying))
+        return Scope(Batch(size, held | dict(varying)), self.model.schema.learnt)
 
-    def predict(
-        self, size: int, varying: Mapping[str, Column], by: LinearPredictor | None = None
-    ) -> Predictions:
-        """The fit at such rows; NaN where it cannot say. An axis may reach log(0)."""
-        frame = predictors(self.model.layout, self.batch(size, varying))
-        return (by or self.predictor).predict(frame.finite(), "nan")
+    def predict(self, size: int, columns: Mapping[str, Column]) -> Predictions:
+        """The fit at rows that have every input; NaN where it cannot say, as at log(0)."""
+        frame = predictors(self.model.layout, Batch(size, columns))
+        return self.predictor.predict(frame.finite(), "nan")
 
-    def points(self, *names: str) -> Floats:
-        """The sampled responses, moved to where they would be were the other inputs typical."""
-        fit = self.predict(len(self.sample.rows), {name: self.inputs[name] for name in names})
-        return fit.values + self.sample.values["resid"]
+    @staticmethod
+    def keyed(columns: Mapping[str, Column]) -> dict[str, Column]:
+        """As a grid names them."""
+        return {syntax.quote(name): column for name, column in columns.items()}
+
+    def averager(self, names: Sequence[str]) -> Averager:
+        """Of the marginal means in which these columns vary."""
+        given: dict[Node, Column] = {syntax.name(name): self.inputs[name] for name in names}
+        typical = {n: rows_of(c, np.array([self.typical[n]])) for n, c in self.inputs.items()}
+        grid = reference_grid(self.model, given, typical)
+        return Averager(self.model, grid, {node.text for node in given}, within_groups=True)
+
+    @functools.cached_property
+    def responses(self) -> Floats:
+        """Of the sampled rows."""
+        return self.predict(len(self.sample.rows), self.inputs).values + self.sample.values["resid"]
 
     def grid(self, name: str, ends: tuple[float, float] | None = None, count: int = 120) -> Numbers:
         """Values along a numeric column. Some are its own, in case it also serves as a factor."""
@@ -143,14 +195,3 @@ class Effects:
     def is_fan(self) -> bool:
         """Whether several quantiles are drawn."""
         return any(other.tau for other in self.companions)
-
-    def splitter(self) -> str | None:
-        """The first factor whose levels are few enough for a line each, unless in a fan."""
-        if self.is_fan:
-            return None
-        factors = (name for name in self.columns if not self.is_numeric(name))
-        return next((f for f in factors if len(self.categories(f).names) <= MOST_LINES), None)
-
-    def level(self, name: str, row: int, size: int) -> Numbers | Labels:
-        """A sampled row's value of a column, repeated."""
-        return rows_of(self.inputs[name], np.full(size, row))

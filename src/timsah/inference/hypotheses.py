@@ -1,5 +1,6 @@
 """Linear combinations of coefficients, written as text: tests of them, and estimates."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +12,12 @@ from timsah.base import limits
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing, shorten, suggest
 from timsah.formula.parser import parse_expression
-from timsah.formula.syntax import Call, Chain, Literal, Name, Node
+from timsah.formula.syntax import Call, Chain, Literal, Name, Node, quote
+from timsah.formula.terms import Term, parse_formula
 from timsah.inference.coefficients import t_tests, table_of
 from timsah.inference.distributions import f_upper
 from timsah.inference.estimates import Estimates
+from timsah.matrix.model import Model
 from timsah.matrix.variance import Combinations, independent_equations
 
 _LARGEST = 1e150  # whose square is still a float64
@@ -86,6 +89,37 @@ class _Reader:
         if symbol == "*" and not left[:-1].any():
             return np.asarray(right * left[-1])
         raise self.refuse("it must be linear: add coefficients, and multiply them only by numbers.")
+
+
+def term_named(model: Model, text: str) -> Term | None:
+    """The term that some text names, in any order. `dose` does for `factor(dose)`."""
+    try:
+        [asked] = parse_formula(f"`~` ~ {text}", ()).terms
+    except (TimsahError, ValueError):
+        return None
+    by_column = {quote(column): v for column, v in model.schema.factor_columns.items()}
+    for variables in (set(asked), {by_column.get(variable, variable) for variable in asked}):
+        if term := next((t for t in model.formula.terms if set(t) == variables), None):
+            return term
+    return None
+
+
+def coefficients_named(model: Model, text: str) -> list[str]:
+    """The one that has this name, or else those of the term that does, or else none."""
+    if text.strip() in model.names:
+        return [text.strip()]
+    term = term_named(model, text)
+    return [] if term is None else [model.coding.names[j] for j in model.coding.spans[term]]
+
+
+def spelt_out(estimates: Estimates, texts: Sequence[str]) -> list[str]:
+    """With each term's name replaced by those of its coefficients that are not aliased."""
+    model, found = estimates.model, []
+    aliased = set(itertools.compress(model.names, np.isnan(estimates.coef)))
+    for text in texts:
+        names = coefficients_named(model, text) or [text]
+        found += [name for name in names if name not in aliased] or names
+    return found
 
 
 def combinations(estimates: Estimates, texts: Sequence[str], *, equations: bool) -> Floats:

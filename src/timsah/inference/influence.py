@@ -1,5 +1,6 @@
 """Each row's leverage h = w x'(X'WX)⁻¹x, and how far leaving it out would move least squares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from timsah.base.arrays import Floats
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference.distributions import f_quantile
+from timsah.matrix.model_matrix import LinearForm
 from timsah.matrix.predictor import Residuals
 from timsah.matrix.row_variance import RowVariance
 
@@ -63,3 +65,57 @@ class Influence:
             student = standard * np.sqrt((self.df - 1 or np.nan) / (self.df - squared))
             cook = squared * hat / (room * self.rank)
         return dict(zip(MEASURES, (hat, cook, standard, student), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Partials:
+    """For some coefficients, each row's entry of (X'WX)⁻¹x, over that coefficient's own variance.
+
+    That is the row's residual in the regression of the coefficient's column on all the others.
+    """
+
+    forms: dict[str, LinearForm | None]  # None where aliased
+    sizes: dict[str, float]  # the root of each diagonal entry of (X'WX)⁻¹
+
+    @classmethod
+    def of(cls, fit: LeastSquares, names: Sequence[str]) -> "Partials":
+        """For these coefficients."""
+        model, inverse = fit.model, fit.regression.inverse
+        places = {name: model.names.index(name) + model.coding.hidden for name in names}
+        forms = {
+            name: LinearForm.of(model.design, inverse.residual_of(j), model.gram.absorbed)
+            if inverse.independent[j]
+            else None
+            for name, j in places.items()
+        }
+        sizes = np.ldexp(np.sqrt(inverse.scaled_variances), -fit.scaling.columns)
+        return cls(forms, {name: sizes[places[name]] for name in names})
+
+    def __call__(self, residuals: Residuals) -> dict[str, Floats]:
+        """For a batch, in the columns' own units."""
+        matrix = residuals.matrix
+        return {
+            name: matrix.matvec(form, response=False)
+            if form
+            else np.full(matrix.frame.size, np.nan)
+            for name, form in self.forms.items()
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Deletions:
+    """The measures of `Influence`, then how far leaving a row out moves its fit and each β."""
+
+    influence: Influence
+    partials: Partials
+
+    def __call__(self, residuals: Residuals) -> dict[str, Floats]:
+        """For a batch, in standard errors that leave the row out too."""
+        found = self.influence(residuals)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pull = found["student_resid"] / np.sqrt(1 - found["hat"])
+            found["dffits"] = pull * np.sqrt(found["hat"])
+            pull = pull * np.sqrt(residuals.weights)
+            for name, partial in self.partials(residuals).items():
+                found[f"dfbetas_{name}"] = pull * partial * self.partials.sizes[name]
+        return found

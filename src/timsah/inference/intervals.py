@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timsah.base.arrays import Floats
+from timsah.base.arrays import Floats, Mask
 from timsah.base.errors import TimsahError, require_choice, shorten
 from timsah.design.frame import numbers_of
 from timsah.design.schema import option, require_meaning
+from timsah.expressions.evaluate import Scope
 from timsah.formula.syntax import Literal, Node, label
 from timsah.inference.covariance.classical import CLASSICAL
+from timsah.inference.covariance.covariance import Covariance
 from timsah.inference.distributions import t_multiplier
 from timsah.inference.estimates import Estimates
 from timsah.matrix.model import Model
@@ -47,6 +49,7 @@ class Band:
 
     kind: str
     level: float
+    covariance: Covariance
     variance: RowVariance
     floor: RowVariance | None  # under which a variance is only rounding
     multiplier: float
@@ -74,19 +77,26 @@ class Band:
         if covariance.floor and covariance.matrix.falls_below(covariance.floor):
             floor = RowVariance.of(design, covariance.floor, None)
         noise = (sigma, weights) if kind == "prediction" else (0.0, None)
-        return cls(kind, level, variance, floor, t_multiplier(level, covariance.df), *noise)
+        return cls(
+            kind, level, covariance, variance, floor, t_multiplier(level, covariance.df), *noise
+        )
 
-    def _weights_of(self, rows: Predictions) -> Floats | float:
+    def _weights_of(self, scope: Scope, keep: Mask) -> Floats | float:
         if self.weights is None:
             return 1.0
-        frame = rows.matrix.frame
-        weights = numbers_of(frame.scope, self.weights, "The weights")
-        if (frame.keep & (weights < 0)).any():
+        weights = numbers_of(scope, self.weights, "The weights")
+        if (keep & (weights < 0)).any():
             raise TimsahError(
                 f"The weights {shorten(label(self.weights))!r} are negative in some new rows. "
                 "Correct them, or give others with weights=."
             )
         return np.abs(weights)
+
+    def margins(self, errors: Floats, scope: Scope) -> Floats:
+        """Half the width at some rows, given their standard errors."""
+        with np.errstate(divide="ignore"):
+            noise = self.sigma / np.sqrt(self._weights_of(scope, np.zeros(len(errors), bool)))
+        return np.asarray(self.multiplier * np.hypot(errors, noise))
 
     def around(self, rows: Predictions) -> dict[str, Floats]:
         """The bounds and the standard error."""
@@ -98,7 +108,9 @@ class Band:
         error *= unit
         if self.sigma:
             with np.errstate(divide="ignore"):  # a row of weight 0 could lie anywhere
-                variance += (self.sigma / unit) ** 2 / self._weights_of(rows)
+                variance += (self.sigma / unit) ** 2 / self._weights_of(
+                    rows.matrix.frame.scope, rows.matrix.frame.keep
+                )
         margin = np.sqrt(variance, out=variance)
         margin *= self.multiplier * unit
         return {"lwr": fit - margin, "upr": np.add(fit, margin, out=margin), "se_fit": error}

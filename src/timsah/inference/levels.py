@@ -34,7 +34,7 @@ def absorbed_effects(model: Model, predictor: LinearPredictor) -> pl.DataFrame:
     return pl.concat(tables)
 
 
-def _restored(names: pl.Series, kind: Kind) -> pl.Series:
+def restored(names: pl.Series, kind: Kind) -> pl.Series:
     """Levels as the values that they were."""
     if kind == "logical":
         return names == "TRUE"
@@ -52,7 +52,7 @@ def group_keys(model: Model) -> pl.DataFrame:
     by, names = model.spec.by, model.stats.levels[model.layout.by[0]].names
     parts = names.str.splitn(JOINT, len(by)).struct.unnest().get_columns()[::-1]
     each = zip(by, parts, strict=True)
-    return pl.DataFrame({name: _restored(part, model.schema.kinds[name]) for name, part in each})
+    return pl.DataFrame({name: restored(part, model.schema.kinds[name]) for name, part in each})
 
 
 def by_group(

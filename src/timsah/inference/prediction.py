@@ -11,7 +11,7 @@ import polars as pl
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing, require_choice, shorten, warn
 from timsah.base.folds import Fold, Result
-from timsah.design.frame import predictors, with_response
+from timsah.design.frame import numbers_of, predictors, with_response
 from timsah.design.layout import Layout
 from timsah.design.schema import columns_among, having, like_the_fit
 from timsah.expressions.learners import Learnt, Moments
@@ -19,6 +19,7 @@ from timsah.expressions.learning import learn
 from timsah.formula.syntax import Node, label, names_in
 from timsah.inference.coefficients import table_of
 from timsah.inference.intervals import Band
+from timsah.inference.response_scale import Inverse
 from timsah.matrix.predictor import LinearPredictor
 from timsah.sources.columns import Numbers
 from timsah.sources.fingerprint import Fingerprint
@@ -75,6 +76,7 @@ class Prediction:
     unseen: str = "error"
     band: Band | None = None
     carried: Sequence[str] = ()
+    inverse: Inverse | None = None
 
     def _table(self, learnt: Mapping[str, Learnt], batch: Batch) -> tuple[pl.DataFrame, int]:
         frame = predictors(self._layout, batch)
@@ -83,6 +85,13 @@ class Prediction:
             found = predictor.predict(frame, self.unseen)
             columns[name] = found.values
         columns |= self.band.around(found) if self.band else {}
+        if self.inverse and self.band:
+            order = ("fit", "se_fit", "lwr", "upr")
+            columns |= zip(
+                order, self.inverse.around(*map(columns.__getitem__, order)), strict=True
+            )
+        elif self.inverse:
+            columns = {name: self.inverse(values) for name, values in columns.items()}
         series = map(pl.Series, columns, columns.values())
         return pl.DataFrame([*batch.carried, *series]), found.inestimable
 
@@ -127,19 +136,25 @@ class Prediction:
 
 
 def _errors(
-    predictor: LinearPredictor, unseen: str, batch: Batch
+    predictor: LinearPredictor, unseen: str, inverse: Inverse, batch: Batch
 ) -> tuple[tuple[Moments, Floats], int]:
     frame = with_response(predictor.design.layout, batch)
     found, truth = predictor.predict(frame, unseen), frame.response + frame.offset
+    if inverse.steps:  # such as a 0 that has no logarithm, but can still be predicted
+        truth = numbers_of(frame.scope, inverse.node, "The response")
     frame.refuse_infinities(np.flatnonzero(np.isinf(truth)))
-    known = ~np.isnan(truth - found.values)
-    errors = (truth - found.values)[known]
+    errors = truth - inverse(found.values)
+    errors = errors[known := ~np.isnan(errors)]
     totals = np.array([np.square(errors).sum(), np.abs(errors).sum(), errors.sum()])
     return (Moments.of(Numbers(truth[known])), totals), found.inestimable
 
 
 def evaluate(
-    predictor: LinearPredictor, source: Source, unseen: str, tau: float | None = None
+    predictor: LinearPredictor,
+    source: Source,
+    unseen: str,
+    inverse: Inverse,
+    tau: float | None = None,
 ) -> pl.DataFrame:
     """Unweighted errors on other rows. R-squared is about their own mean; `tau` adds its loss."""
     require_choice("unseen", unseen, UNSEEN)
@@ -147,7 +162,7 @@ def evaluate(
 
     def scored(source: Source) -> tuple[tuple[Moments, Floats], int]:
         source, request = new_rows(layout, source, [layout.schema.formula.response])
-        fold = Fold(functools.partial(_errors, predictor, unseen))
+        fold = Fold(functools.partial(_errors, predictor, unseen, inverse))
         return source.reduce(fold.function, fold.merge, request)
 
     [(truth, (squares, sizes, total))] = warning_of_inestimable([source.attempt(scored)])
@@ -161,6 +176,9 @@ def evaluate(
     return table_of(found | ({"mean_loss": mae / 2 + (tau - 0.5) * total / truth.n} if tau else {}))
 
 
-def predicted(predictor: LinearPredictor, source: Source, unseen: str) -> Floats:
+def predicted(
+    predictor: LinearPredictor, source: Source, unseen: str, inverse: Inverse | None = None
+) -> Floats:
     """A value for each new row."""
-    return Prediction({"fit": predictor}, unseen).table(source)["fit"].to_numpy(writable=True)
+    asked = Prediction({"fit": predictor}, unseen, inverse=inverse)
+    return asked.table(source)["fit"].to_numpy(writable=True)

@@ -35,4 +35,5 @@ def robust_effects(fit: MEstimate, predictor: LinearPredictor) -> Effects:
     model, measure = fit.start.model, functools.partial(robust_weights, fit.psi, fit.scale)
     effects = Effects(model, predictor, sample_rows(model, predictor, measure=measure))
     beside = Companion(fit.start.predictor, None)
-    return replace(effects, companions=[beside], weights=effects.sample.values[ROBUST_WEIGHT])
+    weights = effects.sample.values[ROBUST_WEIGHT]
+    return replace(effects, companions=[beside], weights=weights, phrase="robust_fit")

@@ -1,8 +1,8 @@
 """A sample of the fitted rows, for drawing."""
 
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from timsah.base.arrays import Floats, Integers
 from timsah.base.errors import TimsahError
 from timsah.base.folds import Fold
 from timsah.estimators.least_squares.solution import LeastSquares
-from timsah.inference.influence import Influence
+from timsah.inference.influence import Influence, Partials
 from timsah.matrix.model import Model
 from timsah.matrix.passes import drawn, scan
 from timsah.matrix.predictor import LinearPredictor, Residuals
@@ -28,6 +28,15 @@ class Sample:
     rows: Integers  # their positions in the input
     columns: Mapping[str, Column]
     values: Mapping[str, Floats]
+    names: Sequence[str] | None = None  # what the table calls them
+
+    def named(self, model: Model) -> "Sample":
+        """With the rows' names, if they have any."""
+        return replace(self, names=model.rows("A figure").row_names(self.rows.tolist()))
+
+    def labels(self, chosen: Integers) -> list[str]:
+        """For some of these rows: their names, or else their positions from 1."""
+        return [self.names[k] if self.names else str(self.rows[k] + 1) for k in chosen]
 
     def merge(self, other: "Sample") -> "Sample":
         """These rows followed by those."""
@@ -51,6 +60,7 @@ Measure: TypeAlias = Callable[[Residuals], dict[str, Floats]]
 def _sample(share: float, measure: Measure | None, residuals: Residuals) -> Sample:
     frame = residuals.frame
     values = {"resid": residuals.values} | (measure(residuals) if measure else {})
+    values |= {} if frame.weights is None else {"weight": frame.weights}
     whole = Sample(frame.size, np.arange(frame.size), frame.scope.batch.columns, values)
     return whole.only(drawn(residuals, share))
 
@@ -64,6 +74,16 @@ def sample_rows(
     """All the fitted rows if they are few, and otherwise about `size` of them, with residuals."""
     each = functools.partial(_sample, size / model.stats.nobs, measure)
     return scan(model, predictor, Fold(each), "A figure")
+
+
+def _partials(partials: Partials, residuals: Residuals) -> dict[str, Floats]:
+    return {f"partial {name}": values for name, values in partials(residuals).items()}
+
+
+def sample_partials(fit: LeastSquares, names: Sequence[str]) -> Sample:
+    """With each of these coefficients' columns, less what all the other columns explain."""
+    measure = functools.partial(_partials, Partials.of(fit, names))
+    return sample_rows(fit.model, fit.predictor, measure=measure).named(fit.model)
 
 
 TAIL_ROWS = 150
@@ -94,7 +114,7 @@ def _influential(influence: Influence, share: float, residuals: Residuals) -> tu
         size,
         np.arange(size),
         {},
-        influence(residuals) | {"fitted": residuals.fitted, "resid": residuals.values},
+        influence(residuals) | {"fitted": residuals.fitted, "resid": residuals.weighted},
     )
     return whole.only(drawn(residuals, share)), whole.only(_extreme_rows(whole.values))
 
@@ -109,4 +129,5 @@ def sample_influence(fit: LeastSquares) -> tuple[Sample, Sample]:
     if not fit.sigma > 0:
         raise TimsahError("The fit leaves no residuals to draw. Use more rows, or fewer terms.")
     each = functools.partial(_influential, Influence.of(fit), SAMPLE_ROWS / fit.nobs)
-    return scan(fit.model, fit.predictor, Fold(each, _both_influential), "A figure")
+    sample, extreme = scan(fit.model, fit.predictor, Fold(each, _both_influential), "A figure")
+    return sample, extreme.named(fit.model)

@@ -1,12 +1,14 @@
 """How the residuals are spread: their quartiles, or each of them when they are few."""
 
+import functools
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from timsah.base.arrays import Floats, Integers
+from timsah.base.arrays import Floats
 from timsah.base.folds import Fold, together
 from timsah.matrix.model import Model
 from timsah.matrix.passes import row_quantiles, scan
@@ -21,7 +23,7 @@ class Spread:
     """Weighted residuals: those of the numbered rows, or else the five quartiles."""
 
     values: Floats
-    rows: Integers | None
+    rows: Sequence[str] | None
     weights_vary: bool
 
 
@@ -47,4 +49,15 @@ def residual_spread(model: Model, predictor: LinearPredictor, df_residual: int) 
         return Spread(row_quantiles(run, weighted, (0, 0.25, 0.5, 0.75, 1)), None, len(weights) > 1)
     values = np.concatenate(run(Fold(lambda residuals: [residuals.weighted])))
     rows = np.flatnonzero(~np.isnan(values))
-    return Spread(values[rows], rows + 1, len(weights) > 1)
+    names = model.rows(_PURPOSE).row_names(rows.tolist()) or [str(row + 1) for row in rows]
+    return Spread(values[rows], names, len(weights) > 1)
+
+
+def _sizes(residuals: Residuals) -> Floats:
+    return np.where(residuals.counted, np.abs(residuals.values), np.nan)
+
+
+def median_miss(model: Model, predictor: LinearPredictor) -> float:
+    """The median size of a residual, in the response's units, whatever the rows' weights."""
+    run = functools.partial(scan, model, predictor, purpose=_PURPOSE)
+    return float(row_quantiles(run, _sizes, [0.5])[0])

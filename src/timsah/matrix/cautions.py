@@ -3,10 +3,11 @@
 import functools
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
-from timsah.base.errors import TimsahError, listing, shorten, warn
+from timsah.base.errors import Caution, TimsahError, listing, shorten
 from timsah.base.folds import merged
 from timsah.design.accidents import bare_text
 from timsah.design.layout import Layout
@@ -46,34 +47,33 @@ def no_rows(layout: Layout, stats: SufficientStats, source: Source) -> TimsahErr
     return TimsahError(f"There are no usable rows. {cause}")
 
 
-def _about_text(column: str, levels: Levels) -> None:
+def _about_text(column: str, levels: Levels) -> Iterator[Caution]:
     names = levels.names.to_list()
     spellings = defaultdict(list)
     for name in names:
         spellings[unicodedata.normalize("NFKC", name).strip().rstrip(".").casefold()].append(name)
     if alike := [name for group in spellings.values() if len(group) > 1 for name in group]:
-        warn(
+        message = (
             f"Column {column!r} has levels that differ only in letter case or in typing: "
             f"{listing(alike)}. As in R, they stay separate. tolower() merges letter cases."
         )
+        yield Caution("alike_levels", message, {"name": column, "levels": listing(alike)})
     several = len(names) > 3 - any("." in name for name in names)
     if several and not levels.names.cast(float, strict=False).has_nulls():
-        warn(
+        message = (
             f"Column {column!r} holds numbers as text, so each of its {len(names)} values "
             "gets a coefficient. Write as.numeric() for a slope, or factor() to confirm."
         )
+        yield Caution("numbers_as_text", message, {"name": column})
 
 
-def give(layout: Layout, stats: SufficientStats) -> None:
-    """Issue the warnings that a new model deserves."""
-    formula = layout.schema.formula
-    for caution in formula.cautions:
-        warn(caution)
+def cautions_of(layout: Layout, stats: SufficientStats) -> Iterator[Caution]:
+    """Those that a model deserves, whatever its estimator."""
+    yield from layout.schema.formula.cautions
     if stats.undefined and stats.missing:
-        warn(
-            f"{listing(sorted(stats.undefined))} is undefined in some rows (NaN), "
-            "which are left out as missing."
-        )
+        names = listing(sorted(stats.undefined))
+        message = f"{names} is undefined in some rows (NaN), which are left out as missing."
+        yield Caution("undefined", message, {"name": names})
     for factor, levels in stats.levels.items():
         if node := bare_text(layout, factor, levels.style):
-            _about_text(node.name, levels)
+            yield from _about_text(node.name, levels)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from timsah.base.arrays import Mask
+from timsah.base.arrays import Floats, Mask
 from timsah.design.layout import ONES_COLUMN
 from timsah.matrix.gram import ONES
 from timsah.matrix.groups import levels_by_group
@@ -48,15 +48,20 @@ class Estimability:
     null: LinearForm | None
     weightless: Mask | None  # absorbed levels whose rows all weighed nothing
     present: dict[str, Mask]  # which levels each group had
+    direction: Floats | None  # that of `null`, over X's columns in the user's units
+    independent: Mask
 
     @classmethod
     def of(cls, model: Model, regression: Regression) -> "Estimability":
         """From the regression that decided the model's rank."""
         null, absorbed = _null_direction(regression), model.gram.absorbed
+        scaling = model.gram.scaling
         return cls(
             None if null is None else LinearForm.of(model.design, null, absorbed),
             absorbed.weightless if absorbed else None,
             levels_by_group(model.layout, model.stats),
+            None if null is None else np.ldexp(null.hi[..., :-1], scaling.ones - scaling.columns),
+            regression.independent,
         )
 
     def beyond(self, rows: ModelMatrix) -> Mask:

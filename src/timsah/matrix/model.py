@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from timsah.base.errors import TimsahError
+from timsah.base.errors import TimsahError, warn_of
 from timsah.design.coding import Coding
+from timsah.design.contrasting import require_factors
 from timsah.design.design import Design
 from timsah.design.frame import NotNumbersError
 from timsah.design.layout import Layout, lay_out
+from timsah.design.positions import positions_of
 from timsah.design.schema import ModelSpec, Schema, bind
 from timsah.expressions.learners import Learnt
 from timsah.formula.terms import Formula
@@ -104,11 +106,19 @@ class Model:
 
 def _built(spec: ModelSpec, known: Mapping[str, Learnt] | None, source: Source) -> Model:
     schema, source = bind(spec, source, known)
+    require_factors(schema)
     layout = lay_out(schema)
     try:
         stats = summarise(layout, source)
     except NotNumbersError as error:
         raise TimsahError(f"{source.title}: " * bool(source.paths) + str(error)) from None
+    return finished(layout, stats, source)
+
+
+def finished(layout: Layout, stats: SufficientStats, source: Source) -> Model:
+    """From the first pass, if what it found can be fitted."""
+    if positions := positions_of(layout.schema.parsed.subset):
+        positions.require_within(stats.rows)
     if not stats.nobs:
         raise cautions.no_rows(layout, stats, source)
     stats = stats.settled(layout)
@@ -121,5 +131,5 @@ def build_model(
 ) -> Model:
     """Bind a formula to a source, let it learn, and make the first pass."""
     model = source.attempt(functools.partial(_built, spec, known))
-    cautions.give(model.layout, model.stats)
+    warn_of(cautions.cautions_of(model.layout, model.stats))
     return model

@@ -23,7 +23,7 @@ from timsah.matrix.absorption import Absorbed
 from timsah.matrix.assembly import to_places
 from timsah.matrix.gram import Gram
 from timsah.numerics.double_double import DoubleDouble
-from timsah.numerics.forms import Entries, linear_form
+from timsah.numerics.forms import PLACE, Entries, linear_form
 from timsah.numerics.products import Rows
 from timsah.numerics.sums import CrossProducts, sum_rows
 
@@ -128,3 +128,17 @@ class ModelMatrix:
                 by_place[np.maximum(place + entries.shifts[shift][chosen], 0), every] = values
         matrix = coding.contrast_matrix(0)
         return np.asarray(by_place[1:] if matrix is None else matrix.T @ by_place).T
+
+    def term_means(self, span: range, run: int) -> Floats:
+        """A term's columns of X in the user's units, averaged over each `run` consecutive rows."""
+        first, _, matrix = next(
+            m for m in reversed(self.design.coding.matrices) if m[1] == span.start
+        )
+        size, entries = matrix if isinstance(matrix, int) else len(matrix), self.entries
+        by_place = np.zeros((count := self.frame.size // run) * (size + 1))
+        starts, places = np.arange(count).repeat(run) * (size + 1), entries.slots[:, PLACE] - first
+        for column, place, shift in entries.slots[(places >= 0) & (places < size)]:
+            moved = np.maximum(place - first + 1 + (entries.shifts[shift] if shift >= 0 else 0), 0)
+            np.add.at(by_place, starts + moved, entries.columns[column])
+        means = by_place.reshape(count, -1)[:, 1:] / run
+        return means if isinstance(matrix, int) else means @ matrix

@@ -73,7 +73,8 @@ class Residuals:
         return replace(matrix, frame=replace(self.frame, columns=columns)).cross_products(weights)
 
 
-def _refuse_unseen(matrix: ModelMatrix) -> None:
+def refuse_unseen(matrix: ModelMatrix) -> None:
+    """Refuse a row whose level the design lacks."""
     for factor, unseen in matrix.unseen.items():
         if unseen.any():
             labels, known = matrix.frame.factors[factor], matrix.design.levels[factor]
@@ -124,11 +125,23 @@ class LinearPredictor:
         negated = self.coefficients.scaling.values(matrix.matvec(self._residual, response=False))
         return np.asarray(np.subtract(0.0, negated, out=negated))
 
+    def can_estimate(self, basis: Floats, weights: Floats) -> Mask:
+        """Which of the rows weights @ basis, in the user's units, the fit has a value for."""
+        known, limits = ~np.isnan(weights).any(axis=1), self.estimability
+        if limits is not None and limits.direction is not None:
+            known &= np.abs(weights @ (basis @ limits.direction)) <= 1
+        if (
+            limits is not None
+            and (lost := limits.independent & ~self.coefficients.independent).any()
+        ):
+            known &= ~(weights @ basis[:, lost]).any(axis=1)
+        return np.asarray(known)
+
     def predict(self, frame: ModelFrame, unseen: str = "error") -> Predictions:
         """A level that the design lacks is an error, unless `unseen` is "nan"."""
         matrix = ModelMatrix.of(self.design, frame)
         if unseen == "error":
-            _refuse_unseen(matrix)
+            refuse_unseen(matrix)
         values = self.values(matrix)
         if self.design.layout.schema.formula.offsets:
             values += frame.offset

@@ -79,8 +79,7 @@ class RowVariance:
         table = variance.table
         by_place = to_places(design.coding, to_places(design.coding, table).T)
         centring = _Centring.of(design, table, absorbed) if absorbed else None
-        unit = variance.scaling.values(np.sqrt(variance.multiplier))
-        return cls(folded(by_place), variance.cancels_little, centring, unit)
+        return cls(folded(by_place), variance.cancels_little, centring, variance.unit)
 
     def __call__(self, rows: ModelMatrix) -> Floats:
         """For a batch."""

@@ -15,8 +15,17 @@ from timsah.base.errors import TimsahError
 from timsah.design.accidents import bare_text, refuse_accident
 from timsah.design.coding import largest_absorbed
 from timsah.design.frame import ModelFrame, observations
-from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Factors, Layout, require_width
+from timsah.design.layout import (
+    ONES_COLUMN,
+    RESPONSE,
+    RESPONSE_COLUMN,
+    Factors,
+    Layout,
+    Product,
+    require_width,
+)
 from timsah.design.levels import Levels, united_levels
+from timsah.matrix.inputs import Inputs
 from timsah.numerics.products import Rows
 from timsah.numerics.sums import CellSums, CrossProducts, InfiniteColumnError, sum_rows
 from timsah.sources.fingerprint import Fingerprint
@@ -36,6 +45,7 @@ class SufficientStats:
     kept: int  # rows in the fit, with those of weight 0
     nobs: int
     log_weights: float
+    inputs: Inputs
     # For weighted fits by group: each group's count of rows and sum of log weights.
     tallies: CrossProducts | None = None
     undefined: frozenset[str] = frozenset()  # expressions that made NaN from numbers
@@ -60,6 +70,7 @@ class SufficientStats:
             self.kept + other.kept,
             self.nobs + other.nobs,
             self.log_weights + other.log_weights,
+            self.inputs.merge(other.inputs),
             self.tallies and other.tallies and self.tallies.merge(other.tallies),
             self.undefined | other.undefined,
             self.order and other.order and self.order.merge(other.order),
@@ -79,11 +90,6 @@ class SufficientStats:
         chosen = np.array([ONES_COLUMN, RESPONSE_COLUMN])
         exponents = self.sums.exponents[chosen]
         return self.sums.between(chosen, chosen).shifted(exponents[:, None] + exponents).hi
-
-    def of_columns(self, columns: Integers) -> "SufficientStats":
-        """With only these numeric columns, in this order, of a design that has no factor."""
-        sums = CrossProducts(self.sums.exponents[columns], self.sums.between(columns, columns), {})
-        return replace(self, sums=sums)
 
     def present(self, factor: str) -> Integers:
         """The codes of the levels that some kept row has."""
@@ -114,15 +120,19 @@ class SufficientStats:
             codes[factor][used] = np.arange(len(used))
         return self.recoded(levels, codes)
 
-    def restricted(self, whole: Layout, part: Layout) -> "SufficientStats":
+    def restricted(
+        self, whole: Layout, part: Layout, response: Product = RESPONSE
+    ) -> "SufficientStats":
         """Those of a smaller model on the same rows; a KeyError if they are not among these."""
-        old = np.array([whole.products[product] for product in part.products])
+        old = np.array([whole.products[response if p == RESPONSE else p] for p in part.products])
         by_cell = {}
         for factors, pairs in part.tables().items():
             table = self.sums.by_cell[factors]
             by_cell[factors] = CellSums(table.cells, pairs, table.of(*old[pairs].T))
         sums = CrossProducts(self.sums.exponents[old], self.sums.between(old, old), by_cell)
-        return replace(self, sums=sums, levels={f: self.levels[f] for f in part.factors})
+        levels = {f: self.levels[f] for f in part.factors}
+        inputs = self.inputs.only(tuple(part.schema.numeric_inputs))
+        return replace(self, sums=sums, levels=levels, inputs=inputs)
 
 
 def _sum_of_logs(weights: Floats) -> float:
@@ -175,7 +185,12 @@ def _tallies(frame: ModelFrame, keep: Mask, by: Factors, weights: Floats) -> Cro
 
 def summarise_batch(layout: Layout, steady: bool, batch: Batch) -> SufficientStats:
     """The statistics of one batch. Unless its source is `steady`, its order is noted."""
-    frame = observations(layout, batch)
+    return summarise_frame(observations(layout, batch), steady)
+
+
+def summarise_frame(frame: ModelFrame, steady: bool) -> SufficientStats:
+    """The same, of its variables."""
+    layout = frame.layout
     if frame.factors:
         _require_batch_width(frame)
     keep = frame.keep.copy()  # the kernel clears it where it meets a NaN, which spares a pass
@@ -195,8 +210,8 @@ def summarise_batch(layout: Layout, steady: bool, batch: Batch) -> SufficientSta
     levels = {f: Levels(labels.levels, labels.style) for f, labels in frame.factors.items()}
     counts = frame.size, frame.size - frame.outside - kept, kept, nobs
     order = None if steady else Fingerprint.of(frame.response)
-    undefined = frozenset(frame.scope.undefined)
-    return SufficientStats(sums, levels, *counts, log_weights, tallies, undefined, order)
+    undefined, inputs = frozenset(frame.scope.undefined), Inputs.of(frame, keep, kept, sums)
+    return SufficientStats(sums, levels, *counts, log_weights, inputs, tallies, undefined, order)
 
 
 def merge(layout: Layout, left: SufficientStats, right: SufficientStats) -> SufficientStats:

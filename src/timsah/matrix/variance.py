@@ -41,6 +41,14 @@ class Combinations:
         """In the user's units."""
         return np.asarray(np.sqrt(self.scaled_variances) * self.units)
 
+    def combined(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The values and standard errors of further combinations of these, in the user's units."""
+        weights = weights * self.units
+        units = np.ldexp(1.0, np.frexp(np.abs(weights).max(axis=1))[1])
+        rows = DoubleDouble.of(weights / units[:, None])
+        values, variances = (rows * self.scaled).total(), ((rows @ self.covariance) * rows).total()
+        return values.hi * units, np.sqrt(np.maximum(variances.hi, 0.0)) * units
+
     def wald(self, floor: "Combinations | None" = None) -> float:
         """c' V⁻¹ c; NaN if V is singular, or in some direction falls below that of `floor`."""
         bordered = DoubleDouble.zeros(len(self.units) + 1, len(self.units) + 1)
@@ -73,6 +81,11 @@ class VarianceMatrix:
     def table(self) -> DoubleDouble:
         """The matrix, without the multiplier."""
         return self._matrix.inverse if isinstance(self._matrix, Cholesky) else self._matrix
+
+    @property
+    def unit(self) -> float:
+        """The root of the multiplier in the response's units: for classical errors, σ."""
+        return float(self.scaling.values(np.sqrt(self.multiplier)))
 
     def times(self, multiplier: Any) -> "VarianceMatrix":
         """Times a number, or one for each group."""
@@ -125,10 +138,22 @@ class VarianceMatrix:
     def of_rows(self, beta: Coefficients, rows: Floats, constants: Floats) -> Combinations:
         """rows @ β + constants, all in the user's units."""
         rows = np.ldexp(rows, self.scaling.coefficients)
-        units = np.ldexp(1.0, np.frexp(np.abs(rows).max(axis=1))[1])
+        units = np.ldexp(1.0, np.frexp(np.abs(rows).max(axis=1, initial=0))[1])
         scaled = DoubleDouble.of(rows / units[:, None])
         values = DoubleDouble.of(constants / units) + (scaled @ beta.scaled[:, None])[:, 0]
         return Combinations(values, scaled @ (scaled @ self._whole()).T, units)
+
+    def residual_of(self, column: int) -> DoubleDouble:
+        """Of the inverse of X'WX: the combination of scaled [X y] that is a column's own part.
+
+        That is its residual on all the others, in the user's units.
+        """
+        row = (
+            self.table[column]
+            .over(self.table[column, column])
+            .shifted(self.scaling.columns[column])
+        )
+        return row.followed_by(DoubleDouble.zeros(1))
 
     def falls_below(self, floor: "VarianceMatrix") -> bool:
         """Whether some coefficient, given those before it, has less variance than under `floor`."""

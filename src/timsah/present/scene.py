@@ -69,12 +69,13 @@ def observed(effects: Effects, coefs: Floats, most: int) -> tuple[Floats, Floats
     offset = np.broadcast_to(found.matrix.frame.offset, len(found.values))[rows]
     with np.errstate(all="ignore"):
         fitted = coefs @ found.matrix.toarray(rows).T + offset
-    return (found.values + effects.sample.values["resid"])[rows], fitted
+    return effects.responses[rows], fitted
 
 
 def coordinate_names(run: Run, words: Words) -> list[str]:
     """Of the free coefficients, as the descent moves them."""
-    names = [words.term(run.model.names[j]) for j in run.problem.free]
+    terms = words.terms(run.model)
+    names = [terms[run.model.names[j]] for j in run.problem.free]
     return names if run.problem.columns == "raw" else [words("standardised", name=n) for n in names]
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,25 +11,29 @@ from timsah.base.arrays import Floats
 from timsah.design.layout import Piece
 from timsah.design.schema import LOGICAL
 from timsah.expressions import contrasts
-from timsah.formula.numerals import spell
-from timsah.formula.syntax import Call, Name, Node, label, names_in
-from timsah.inference.estimates import Estimates
+from timsah.expressions.vocabulary import own_column
+from timsah.formula.syntax import Call, Name, Node, names_in
+from timsah.inference.response_scale import LOG_BASES
 from timsah.matrix.model import Model
-from timsah.present.wording import Words
+from timsah.present.wording import Words, bare
 
-_LOG_BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
+_MOST_DIGITS = 8  # to tell two amounts apart
+_LARGEST_LOG = 20  # of a ratio that is worth giving as a percentage
 
 
 def _logarithm(node: Node) -> tuple[Node, float] | None:
     """What a logarithm is of, and its base."""
-    if isinstance(node, Call) and node.function in _LOG_BASES and len(node.children) == 1:
-        return node.children[0], _LOG_BASES[node.function]
+    if isinstance(node, Call) and node.function in LOG_BASES and len(node.children) == 1:
+        return node.children[0], LOG_BASES[node.function]
     return None
 
 
 @dataclass(frozen=True)
 class Target:
-    """What a fit is of: the response's "mean", its "robust" centre, or a "quantile"."""
+    """What a fit is of: the response's "mean", its "robust" centre, or a "quantile".
+
+    The kind names the phrases `report_kind_…`, `lead_…` and `effect_…` in the language files.
+    """
 
     kind: str = "mean"
     tau: float | None = None
@@ -38,7 +43,7 @@ class Target:
         if self.tau is None:
             return response
         key = "median_of" if self.tau == 0.5 else "quantile_of"
-        return words(key, response=response, tau=f"{self.tau:.9g}")
+        return words(key, response=response, tau=words.marked(f"{self.tau:.9g}"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,28 +53,21 @@ class _Reader:
     words: Words
     target: Target
 
-    def subject(self, response: Node) -> str:
-        return self.target.subject(label(response), self.words)
-
     def name(self, variable: str) -> str:
         node = self.model.formula.variables[variable]
-        while isinstance(node, Call) and node.function in ("factor", "as.factor", "relevel"):
-            node = node.children[0]
-        return label(node)
+        return bare(own_column(node) or node)
 
-    def levels(self, variable: str) -> tuple[str, list[str]] | None:
-        """A factor's baseline, and the level of each column; None unless it is coded that way."""
+    def levels(self, variable: str) -> list[str] | None:
+        """A factor's baseline and then each column's level; None unless it is coded that way."""
         if self.model.schema.shapes[variable] == LOGICAL:
-            return "FALSE", ["TRUE"]
-        if (levels := self.model.stats.levels.get(variable)) is None:
+            return list(map(self.words.level, LOGICAL))
+        if self.model.schema.shapes[variable] is not None:
             return None
+        levels = self.model.stats.levels[variable]
         if levels.style.contrast in contrasts.MATRICES or levels.style.columns:
             return None
-        names = levels.shown()
-        return names.pop(-1 if levels.style.contrast == "SAS" else levels.style.base - 1), names
-
-    def is_number(self, variable: str) -> bool:
-        return self.model.schema.shapes[variable] == ("",)
+        names = list(map(self.words.level, levels.shown()))
+        return [names.pop(-1 if levels.style.contrast == "SAS" else levels.style.base - 1), *names]
 
     def is_simple(self, piece: Piece) -> bool:
         """Whether its columns are 0 at the baselines, and its inputs reach no other variable."""
@@ -79,119 +77,141 @@ class _Reader:
             own = set(names_in(formula.variables[variable]))
             if any(own & set(names_in(node)) for node in every if node.text != variable):
                 return False
-            if not self.is_number(variable) and not (
-                variable in piece.contrasted and self.levels(variable)
-            ):
+            is_number = self.model.schema.shapes[variable] == ("",)
+            if not is_number and not (variable in piece.contrasted and self.levels(variable)):
                 return False
         return True
 
-    def state(self, variables: list[str]) -> str:
-        """These variables at 0 or at their baselines."""
-        values = ((self.name(v), (self.levels(v) or ("0",))[0]) for v in variables)
-        return self.words("and").join(self.words("state", name=n, value=v) for n, v in values)
-
-    def signed(self, value: float) -> dict[str, str]:
-        return {
-            "amount": spell(abs(value), 3),
-            "direction": self.words("lower" if value < 0 else "higher"),
+    def values(self, variable: str) -> list[str]:
+        """Where its columns are all 0, and then where each is 1."""
+        node = self.model.formula.variables[variable]
+        kind = self.model.schema.kinds[node.name] if isinstance(node, Name) else "number"
+        days = {
+            "date": ["1970-01-01", "1970-01-02"],
+            "datetime": ["1970-01-01 00:00:00", "1970-01-01 00:00:01"],
         }
+        return self.levels(variable) or days.get(kind, ["0", "1"])
 
-    def effect(self, change: float) -> dict[str, str]:
-        response = self.model.formula.response
-        if (logged := _logarithm(response)) and abs(change * math.log(logged[1])) < 20:
-            percent = 100 * math.expm1(change * math.log(logged[1]))
-            return {
-                "response": self.subject(logged[0]),
-                "effect": self.words(
-                    "effect_log_exact" if self.target.tau else "effect_log", **self.signed(percent)
-                ),
-            }
-        return {
-            "response": self.subject(response),
-            "effect": self.words(f"effect_{self.target.kind}", **self.signed(change)),
-        }
+    def state(self, values: dict[str, str]) -> str:
+        each = (self.words("state", name=self.name(v), value=value) for v, value in values.items())
+        return self.words("and").join(each)
+
+    def baselines(self, variables: Collection[str]) -> dict[str, str]:
+        return {variable: self.values(variable)[0] for variable in variables}
+
+    def effects(self, *changes: float) -> tuple[str, list[str]]:
+        """What changes, and how each of these changes of the response is put."""
+        response, key = self.model.formula.response, f"effect_{self.target.kind}"
+        if (logged := _logarithm(response)) and max(map(abs, changes)) * math.log(
+            logged[1]
+        ) < _LARGEST_LOG:
+            changes = tuple(100 * math.expm1(change * math.log(logged[1])) for change in changes)
+            response, key = logged[0], "effect_log_exact" if self.target.tau else "effect_log"
+        for digits in range(3, _MOST_DIGITS):
+            if len({self.words.amount(change, digits) for change in changes}) == len(set(changes)):
+                break
+        said = [
+            self.words(
+                key,
+                amount=self.words.amount(abs(c), digits),
+                direction=self.words("lower" if c < 0 else "higher"),
+            )
+            for c in changes
+        ]
+        return self.target.subject(bare(response), self.words), said
+
+    def contrasts(self, variable: str) -> tuple[list[str], float]:
+        """The rows that each of its columns compares, and how far apart those lie in it."""
+        if found := self.levels(variable):
+            said = {"name": self.name(variable), "baseline": found[0]}
+            return [self.words("rows_at_level", level=level, **said) for level in found[1:]], 1.0
+        node, step, kind = self.model.formula.variables[variable], 1.0, "number"
+        if logged := _logarithm(node):
+            node, step, kind = logged[0], math.log(1.1, logged[1]), "log"
+        elif isinstance(node, Name):
+            kind = self.model.schema.kinds[node.name]
+        return [
+            self.words("rows_higher", name=bare(node), change=self.words(f"change_{kind}"))
+        ], step
 
     def intercept(self, value: float) -> list[str]:
         formula, simple = self.model.formula, all(map(self.is_simple, self.model.layout.pieces))
         variables = list(self.model.schema.shapes)
-        said = {"response": self.subject(formula.response), "value": spell(value, 4)}
+        response = self.target.subject(bare(formula.response), self.words)
+        said = {"response": response, "value": self.words.amount(value, 4)}
         dated = {"date", "datetime"} & set(self.model.schema.kinds.values())
         if formula.offsets or len(variables) > 4 or dated or not simple:
             return []
         if not variables:
-            return [
-                self.words("says_mean" if self.target.kind == "mean" else "says_centre", **said)
-            ]
+            is_mean = self.target.kind == "mean" and not self.model.spec.weights
+            return [self.words("says_mean" if is_mean else "says_centre", **said)]
         key = "says_quantile_at" if self.target.tau else "says_intercept"
-        return [self.words(key, state=self.state(variables), **said)]
+        return [self.words(key, state=self.state(self.baselines(variables)), **said)]
 
-    def main_effect(self, variable: str, values: list[float], others: list[str]) -> list[str]:
-        said = {"condition": self.words("condition", state=self.state(others)) if others else ""}
-        if found := self.levels(variable):
-            said |= {"name": self.name(variable), "baseline": found[0]}
-            each = zip(found[1], values, strict=True)
-            return [self.words("says_level", level=n, **said, **self.effect(v)) for n, v in each]
-        node, [change], kind = self.model.formula.variables[variable], values, "number"
-        if logged := _logarithm(node):
-            node, change, kind = logged[0], change * math.log(1.1, logged[1]), "log"
-        elif isinstance(node, Name) and self.model.schema.kinds[node.name] != "number":
-            kind = self.model.schema.kinds[node.name]
-        said |= {"name": label(node), "change": self.words(f"change_{kind}")}
-        return [self.words("says_slope", **said, **self.effect(change))]
+    def partners(self, variable: str) -> list[str]:
+        """The variables that it interacts with."""
+        terms = (term for term in self.model.formula.terms if variable in term)
+        return list(dict.fromkeys(v for term in terms for v in term if v != variable))
 
-    def interaction(self, first: str, second: str, values: list[float]) -> list[str]:
-        a, b = self.levels(first), self.levels(second)
-        if a and b:
-            said = {"response": self.subject(self.model.formula.response), "name": self.name(first)}
-            said |= {"own_baseline": a[0], "factor": self.name(second), "baseline": b[0]}
-            cells = zip(itertools.product(b[1], a[1]), values, strict=True)
-            return [
-                self.words("says_gaps_differ", level=m, own=n, **said, **self.signed(v))
-                for (m, n), v in cells
-            ]
-        if not (found := a or b):
-            return [
+    def main_effect(self, variable: str, values: Floats) -> list[str]:
+        (rows, step), others = self.contrasts(variable), self.baselines(self.partners(variable))
+        condition = self.words("condition", state=self.state(others)) if others else ""
+        found = []
+        for compared, value in zip(rows, values, strict=True):
+            response, [effect] = self.effects(value * step)
+            found.append(
                 self.words(
-                    "says_slope_moves",
-                    name=self.name(first),
-                    other=self.name(second),
-                    **self.signed(values[0]),
+                    "says_effect",
+                    rows=compared,
+                    response=response,
+                    effect=effect,
+                    condition=condition,
                 )
-            ]
-        factor, number = (first, second) if a else (second, first)
-        said = {"factor": self.name(factor), "name": self.name(number), "baseline": found[0]}
-        each = zip(found[1], values, strict=True)
-        return [
-            self.words("says_slopes_differ", level=n, **said, **self.signed(v)) for n, v in each
-        ]
+            )
+        return found
+
+    def interaction(self, piece: Piece, values: Floats) -> list[str]:
+        """Both gaps, or both slopes: their difference alone would not say which is the wider."""
+        own, other = sorted(piece.term, key=lambda variable: bool(self.levels(variable)))
+        if not all(self.is_simple(p) for p in self.model.layout.pieces if own in p.term):
+            return []
+        (rows, step), levels = self.contrasts(own), self.values(other)
+        span = self.model.coding.spans.get((own,))
+        plain = np.zeros(len(rows)) if span is None else self.coef[span]
+        held = self.baselines([v for v in self.partners(own) if v != other])
+        found = []
+        for (level, k), value in zip(
+            itertools.product(levels[1:], range(len(rows))), values, strict=True
+        ):
+            response, (before, after) = self.effects(plain[k] * step, (plain[k] + value) * step)
+            first, second = (self.state({other: each} | held) for each in (levels[0], level))
+            said = {"before": before, "first": first, "after": after, "second": second}
+            found.append(self.words("says_both", rows=rows[k], response=response, **said))
+        return found
 
     def about(self, piece: Piece) -> list[str]:
-        model = self.model
-        values = self.coef[model.coding.spans[piece.term]].tolist()
+        values = self.coef[self.model.coding.spans[piece.term]]
         if not piece.term:
             return self.intercept(values[0])
-        wider = [other for other in model.layout.pieces if set(piece.term) < set(other.term)]
-        if not all(map(self.is_simple, [piece, *wider])):
+        wider = [other for other in self.model.layout.pieces if set(piece.term) < set(other.term)]
+        if not all(map(self.is_simple, [piece, *wider])) or len(piece.term) > 2:
             return []
-        others = list(
-            dict.fromkeys(v for other in wider for v in other.term if v not in piece.term)
-        )
-        if len(piece.term) == 1:
-            return self.main_effect(piece.term[0], values, others)
         return (
-            self.interaction(piece.term[0], piece.term[1], values)
-            if len(piece.term) == 2 and not wider
-            else []
+            self.interaction(piece, values)
+            if piece.term[1:]
+            else self.main_effect(piece.term[0], values)
         )
 
 
-def sentences(estimates: Estimates, target: Target, words: Words, most: int) -> dict[str, str]:
-    """By coefficient, for the first few. With aliased columns none is safe, so there are none."""
-    model, coef = estimates.model, estimates.coefficients.values
+def sentences(
+    model: Model, coef: Floats, target: Target, words: Words, wanted: Collection[str]
+) -> dict[str, str]:
+    """For those of the wanted coefficients that have one. With aliased columns none is safe."""
     if np.isnan(coef[model.shown]).any():
         return {}
     reader, found = _Reader(model, coef, words, target), dict[str, str]()
-    for piece in model.layout.pieces[:most]:
-        names = (model.coding.names[j] for j in model.coding.spans[piece.term])
-        found.update(zip(names, reader.about(piece), strict=False))
-    return {name: found[name] for name in model.names[:most] if name in found}
+    for piece in model.layout.pieces:
+        names = [model.coding.names[j] for j in model.coding.spans[piece.term]]
+        if not set(names).isdisjoint(wanted):
+            found.update(zip(names, reader.about(piece), strict=False))
+    return {name: found[name] for name in model.names if name in found and name in wanted}

@@ -3,9 +3,12 @@
 import contextlib
 import copy
 import functools
+import itertools
+import operator
 import uuid
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import polars as pl
@@ -16,7 +19,16 @@ from timsah.sources.files.file_set import FileSet
 from timsah.sources.keeping import covers
 from timsah.sources.memory import slices_of
 from timsah.sources.reading import Reading
-from timsah.sources.source import Batch, Part, Request, Result, Source, typed_reading, with_types
+from timsah.sources.source import (
+    Batch,
+    Part,
+    Request,
+    Result,
+    Source,
+    numbered,
+    typed_reading,
+    with_types,
+)
 from timsah.sources.tables import pandas_source
 
 SHARD_BYTES = 1 << 27
@@ -40,9 +52,16 @@ def _each_batch(task: _Sealed, shard: Any) -> Iterator[Any]:
     """On one thread: Dask decides how many run."""
     function, _, request = task.content
     source = shard.content if isinstance(shard, _Sealed) else pandas_source(shard)
+    parts: Iterator[Part]
     if isinstance(source, list):  # of the batches that this worker kept
-        return (function(part()) for batch in source for part in slices_of(batch, request))
-    return (function(part()) for part in source.parts(request))
+        parts = (part for batch in source for part in slices_of(batch, request))
+    else:
+        parts = source.parts(request)
+    return (function(part()) for part in numbered(parts, request.first_row))
+
+
+def _unread(shard: Any, _: _Sealed) -> _Sealed:
+    return shard if isinstance(shard, _Sealed) else _Sealed(pandas_source(shard))
 
 
 def _listed(shard: Any, task: _Sealed) -> _Sealed:
@@ -111,12 +130,29 @@ class _OnDask(Source):
         """A step for each shard, on the batches that its worker keeps if it keeps any."""
         from dask import delayed
 
+        if request.first_row is not None:
+            return self._numbered_steps(step, task, request)
         if self._kept is None or request.carried:
             return self._tasks(step, task, request)
         if not self._kept or not covers(self._kept[0][0], request):
             reading = self._tasks(_listed, _Sealed((Batch.itself, None, request)), request)
             self._kept[:] = [(request, self._cluster.persist(reading))]
         return [delayed(step)(shard, task) for shard in self._kept[0][1]]
+
+    def _numbered_steps(self, step: Step, task: _Sealed, request: Request) -> list[Any]:
+        """A shard cannot know where its rows start, so a pass over one column counts them first."""
+        from dask import delayed
+
+        plain = replace(request, first_row=None)
+        narrow = replace(plain, reading=plain.reading.only(list(plain.kinds)[:1]))
+        counted = plain if self._kept is not None else narrow
+        counting = _Sealed((operator.attrgetter("size"), operator.add, counted))
+        sizes = self._computed(self._steps(_reduced, counting, counted))
+        starts = itertools.accumulate(sizes, initial=request.first_row)
+        return [
+            delayed(step)(shard, _Sealed((*task.content[:2], replace(request, first_row=start))))
+            for shard, start in zip(self._steps(_unread, task, plain), starts, strict=False)
+        ]
 
     @contextlib.contextmanager
     def keeping(self) -> Iterator[Source]:
@@ -249,6 +285,10 @@ class DaskFiles(_OnDask):
     def carrying(self, request: Request) -> Request:
         """Settled here, once for all the workers."""
         return self.files.carrying(request)
+
+    def row_names(self, rows: Sequence[int]) -> list[str] | None:
+        """None, since finding them would read every file here."""
+        return None
 
     def spelling(self, wanted: Collection[str]) -> Source:
         """As the files allow."""

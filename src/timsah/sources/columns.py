@@ -200,6 +200,20 @@ def rows_of(column: Column, rows: Integers) -> Column:
     return Labels(codes - has_gap, column.levels.gather(present[has_gap:] - 1), column.style)
 
 
+def size_of(column: Column) -> int:
+    """The number of rows."""
+    return len(column.values if isinstance(column, Numbers) else column.codes)
+
+
+def repeated(column: Column, size: int) -> Column:
+    """A column's first value in every row, uncopied."""
+    first = run_of(column, 0, 1)
+    if isinstance(first, Labels):
+        return replace(first, codes=np.broadcast_to(first.codes, size))
+    offset = None if first.utc_offset is None else np.broadcast_to(first.utc_offset, size)
+    return Numbers(np.broadcast_to(first.values, size), first.kind, offset)
+
+
 def run_of(column: Column, start: int, stop: int) -> Column:
     """Consecutive rows of a column, uncopied."""
     if isinstance(column, Labels):

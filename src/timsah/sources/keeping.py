@@ -6,7 +6,7 @@ Batches stay in memory up to a budget, and after that go to a temporary file wit
 import contextlib
 import pickle
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -98,6 +98,10 @@ class Keeping(Source):
     def carrying(self, request: Request) -> Request:
         """The source's."""
         return self.source.carrying(request)
+
+    def row_names(self, rows: Sequence[int]) -> list[str] | None:
+        """The source's."""
+        return self.source.row_names(rows)
 
     @property
     def lasting(self) -> Source:

@@ -5,7 +5,7 @@ import math
 import numbers
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -220,6 +220,19 @@ class _Aligned(_Table):
         )
 
 
+class _PandasTable(_Table):
+    def row_names(self, rows: Sequence[int]) -> list[str] | None:
+        index = self.table.index
+        if index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index))):
+            return super().row_names(rows)
+        labels = index.take(list(rows)).to_flat_index().tolist()
+        return [", ".join(map(_label, x)) if isinstance(x, tuple) else _label(x) for x in labels]
+
+
+def _label(value: object) -> str:
+    return str(value).removesuffix(" 00:00:00")
+
+
 def _is_series(values: object) -> bool:
     return hasattr(values, "iloc") and "pandas" in library_of(values)
 
@@ -235,8 +248,8 @@ def has_factors(metadata: Collection[str | bytes]) -> bool:
 
 
 def pandas_source(frame: Any) -> MemorySource:
-    """A pandas DataFrame. Its index is ignored: rows are known by position."""
-    return _Table(frame.copy(deep=False), frame.columns.tolist(), len(frame))
+    """A pandas DataFrame. Its index names its rows, unless it only counts them from 0."""
+    return _PandasTable(frame.copy(deep=False), frame.columns.tolist(), len(frame))
 
 
 def arrow_source(table: Any) -> MemorySource:

@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from timsah.design.coding import code
+from timsah.design.contrasting import contrasts_asked
 from timsah.design.frame import observations
 from timsah.design.layout import Layout, Tables, lay_out
 from timsah.design.levels import Levels
@@ -16,7 +17,9 @@ from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.expressions import numeric
 from timsah.expressions.evaluate import Scope
 from timsah.expressions.ordering import in_order
+from timsah.expressions.vocabulary import NUMBER_MAKERS
 from timsah.formula.syntax import Call
+from timsah.matrix.inputs import Inputs
 from timsah.matrix.model import Model
 from timsah.matrix.refinement import Refinement
 from timsah.matrix.sufficient import SufficientStats, require_levels
@@ -32,6 +35,7 @@ from timsah.storage.arrays import array_json, check, pair_json, read_array, read
 
 # These attributes are also keys of the format, so renaming one needs a migration.
 _STYLE = "declared numeric first baseline parts separator contrast base numbered columns".split()
+_INPUTS = ("counts", "totals", "spans")
 _NOTATION = ("decimal", "grouped", "sign", "order", "first_year", "zone", "missing")
 
 
@@ -71,6 +75,7 @@ def least_squares_json(fit: LeastSquares) -> dict[str, Any]:
         "weights": spec.weights,
         "subset": spec.subset,
         "required": spec.required,
+        "contrasts": spec.contrasts,
         "tol": fit.tol,
         "columns": [[n, schema.kinds[n]] for n in schema.parsed.columns if n in schema.kinds],
         "reading": _reading(schema.reading),
@@ -89,6 +94,9 @@ def least_squares_json(fit: LeastSquares) -> dict[str, Any]:
         "kept": int(stats.kept),
         "nobs": int(stats.nobs),
         "log_weights": stats.log_weights,
+        "undefined": sorted(stats.undefined),
+        "inputs": {"names": stats.inputs.names}
+        | {key: array_json(getattr(stats.inputs, key)) for key in _INPUTS},
         "products": list(model.layout.products),
         "sums": _sums(stats.sums),
         "second_pass": second
@@ -157,7 +165,7 @@ def _learnt_as_in_version_2(schema: Schema) -> Schema:
     learnt = dict(schema.learnt)
     scope = Scope(Batch.empty(schema.kinds), learnt)
     for call in (part for node in schema.parsed.nodes for part in node.walk()):
-        if isinstance(call, Call) and call.function in ("as.numeric", "as.double", "as.integer"):
+        if isinstance(call, Call) and call.function in NUMBER_MAKERS:
             [argument] = call.children
             if isinstance(value := scope.value(argument), Labels):
                 levels = learnt[f"levels of {argument.text}"]
@@ -171,7 +179,11 @@ def _learnt_as_in_version_2(schema: Schema) -> Schema:
 
 def _read_layout(saved: dict[str, Any]) -> Layout:
     spec = ModelSpec(
-        saved["formula"], saved["weights"], saved["subset"], required=tuple(saved["required"])
+        saved["formula"],
+        saved["weights"],
+        saved["subset"],
+        required=tuple(saved["required"]),
+        contrasts=contrasts_asked(dict(saved.get("contrasts", ()))),
     )
     kinds = dict(saved["columns"])
     check(set(kinds.values()) <= set(get_args(Kind)))
@@ -208,7 +220,15 @@ def read_least_squares(saved: dict[str, Any]) -> LeastSquares:
     check(1 << 62 > rows >= kept >= nobs > 0 <= missing and 0 <= saved["tol"] < 1)
     sums = _read_sums(saved["sums"], width, layout.tables(), levels)
     check(sums.overall.hi[0, 0] > 0)
-    stats = SufficientStats(sums, levels, rows, missing, kept, nobs, float(saved["log_weights"]))
+    inputs = Inputs.from_sums(layout, sums, kept)
+    if "inputs" in saved:
+        parts = (read_array(saved["inputs"][key]).reshape(len(inputs.names)) for key in _INPUTS)
+        check(tuple(saved["inputs"]["names"]) == inputs.names)
+        inputs = Inputs(inputs.names, *parts)
+    counts, undefined = (rows, missing, kept, nobs), frozenset(map(str, saved.get("undefined", ())))
+    stats = SufficientStats(
+        sums, levels, *counts, float(saved["log_weights"]), inputs, undefined=undefined
+    )
     refinement = None
     if second := saved["second_pass"]:
         count, size = len(second["columns"]), code(layout, levels).width + 1

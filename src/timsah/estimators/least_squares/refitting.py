@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from timsah.base.errors import TimsahError, listing, warn
+from timsah.design.contrasting import still_used
 from timsah.design.layout import lay_out
 from timsah.design.schema import ModelSpec, ParsedSpec, Schema, like_the_fit, parse
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares, solve
@@ -28,7 +29,10 @@ def _same_rows(model: Model, new: ParsedSpec) -> bool:
 
     before, after = set(old.nodes), set(new.nodes)
     covered = after == before if model.stats.missing else after <= before
-    return covered and fixed_parts(old) == fixed_parts(new)
+    same_coding = set(new.spec.contrasts) <= set(old.spec.contrasts) and all(
+        old.contrasts.get(v.text) == new.contrasts.get(v.text) for v in new.formula.predictors
+    )
+    return covered and same_coding and fixed_parts(old) == fixed_parts(new)
 
 
 def refitted(fit: LeastSquares, spec: ModelSpec, tol: float) -> LeastSquares:
@@ -51,7 +55,10 @@ def on_the_same_rows(fit: LeastSquares, formula: str) -> LeastSquares:
     model, required = fit.model, fit.model.spec.required
     if model.stats.missing:
         required = tuple(dict.fromkeys([*required, *list(model.formula.variables)[1:]]))
-    return refitted(fit, replace(model.spec, formula=formula, required=required), fit.tol)
+    spec = replace(model.spec, formula=formula, required=required)
+    return refitted(
+        fit, still_used(spec, parse(spec, model.schema.parsed.columns).formula), fit.tol
+    )
 
 
 def _require_digits(old: LeastSquares, new: LeastSquares) -> None:
@@ -76,6 +83,8 @@ def _require_digits(old: LeastSquares, new: LeastSquares) -> None:
 def _extended(fit: LeastSquares, source: Source) -> LeastSquares:
     layout = fit.model.layout
     source, request = like_the_fit(source, layout.request)
+    if request.first_row is not None:  # positions go on counting after the old rows
+        request = replace(request, first_row=fit.model.stats.rows)
     added = summarise(layout, source, request)
     if added.rows and not added.nobs and added.missing == added.rows:
         warn(f"All {added.rows:,} new rows have a missing value, so the fit is unchanged.")

@@ -1,13 +1,13 @@
 """Least squares by the normal equations, on a Gram matrix held in double-double."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from timsah.base.errors import listing, warn
+from timsah.base.errors import Caution, listing, warn_of
 from timsah.design.schema import ModelSpec
 from timsah.expressions.learners import Learnt
 from timsah.matrix.estimability import Estimability
@@ -20,6 +20,9 @@ from timsah.matrix.scaling import Coefficients, Scaling
 from timsah.sources.source import Source
 
 R_TOLERANCE = 1e-7  # R drops a column that leaves less than this share of its norm unexplained
+PERFECT = Caution(
+    "perfect", "The fit is essentially perfect, so its errors and tests reflect only rounding.", {}
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +121,7 @@ def solve(model: Model, tol: float = 0.0) -> LeastSquares:
     return LeastSquares.of(model, tol, second) if second else first
 
 
-def _warn_of_near_dependence(fit: LeastSquares) -> None:
+def near_dependence(fit: LeastSquares) -> Iterator[Caution]:
     """About the columns kept here that R would drop, unless only a large offset makes it do so."""
     regression, gram = fit.regression, fit.model.gram
     near = regression.independent
@@ -129,11 +132,13 @@ def _warn_of_near_dependence(fit: LeastSquares) -> None:
         if not near.any():
             return
     flagged = np.flatnonzero(near.reshape(-1, gram.width).any(axis=0))
-    warn(
-        f"{listing(fit.model.coding.names[j] for j in flagged)} is very nearly a combination of "
-        "the columns before it. It is kept, so the coefficients are sensitive to the data's last "
-        "digits. R would drop it: pass tol=1e-7 to do the same."
+    names = listing(fit.model.coding.names[j] for j in flagged)
+    message = (
+        f"{names} is very nearly a combination of the columns before it. It is kept, so the "
+        "coefficients are sensitive to the data's last digits. R would drop it: pass tol=1e-7 to "
+        "do the same."
     )
+    yield Caution("near_dependence", message, {"name": names})
 
 
 def least_squares(
@@ -141,5 +146,5 @@ def least_squares(
 ) -> LeastSquares:
     """Build a model and solve it."""
     fit = solve(build_model(spec, source, known), tol)
-    _warn_of_near_dependence(fit)
+    warn_of(near_dependence(fit))
     return fit

@@ -8,12 +8,13 @@ Anything else, and whatever those cannot settle, takes a pass of the weighted ke
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from timsah.base.arrays import Floats
-from timsah.base.errors import TimsahError, listing, warn
+from timsah.base.errors import Caution, TimsahError, listing, warn_of
 from timsah.base.folds import Fold
 from timsah.base.progress import progress
 from timsah.estimators.least_squares.solution import LeastSquares
@@ -214,23 +215,31 @@ def reweighted_fit(start: LeastSquares, psi: Psi) -> MEstimate:
     return fit
 
 
-def m_estimate(start: LeastSquares, psi: Psi) -> MEstimate:
-    """It warns if it gives up, if the scale is 0, and if it rejects all of a level's rows."""
-    fit = reweighted_fit(start, psi)
-    if (lost := start.regression.independent & ~fit.coefficients.independent).any():
-        warn(
-            f"Every row that could tell {listing(itertools.compress(start.model.names, lost))} has "
-            "been given no weight, so those coefficients are NaN, and predictions for such rows "
-            "mean little. Check the rows, merge rare levels, or use rq()."
+def robust_cautions(fit: MEstimate) -> Iterator[Caution]:
+    """If it gave up, if the scale is 0, and if it rejected all of a level's rows."""
+    if (lost := fit.start.regression.independent & ~fit.coefficients.independent).any():
+        names = listing(itertools.compress(fit.start.model.names, lost))
+        message = (
+            f"Every row that could tell {names} has been given no weight, so those coefficients "
+            "are NaN, and predictions for such rows mean little. Check the rows, merge rare "
+            "levels, or use rq()."
         )
+        yield Caution("rejected", message, {"name": names})
     if not fit.converged:
-        warn(
+        message = (
             f"rlm gave up after {fit.steps:,} steps without converging, so its numbers are "
             "approximate. Try another psi, a larger k, or rq()."
         )
+        yield Caution("not_converged", message, {})
     elif not fit.scale:
-        warn(
+        message = (
             "Over half of the rows lie exactly on the fit, so the scale is 0, the other rows have "
             "no weight, and there are no standard errors. For a response with many ties, try rq()."
         )
+        yield Caution("no_scale", message, {})
+
+
+def m_estimate(start: LeastSquares, psi: Psi) -> MEstimate:
+    """With any warnings that it deserves."""
+    warn_of(robust_cautions(fit := reweighted_fit(start, psi)))
     return fit

@@ -1,8 +1,11 @@
 """From the options `vcov` and `cluster` to a kind of covariance. A new one for `lm` goes here."""
 
 import itertools
+from collections.abc import Iterator
 
-from timsah.base.errors import TimsahError, listing, require_choice, warn
+import numpy as np
+
+from timsah.base.errors import Caution, TimsahError, listing, require_choice, warn_of
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference.covariance.classical import classical
 from timsah.inference.covariance.clustered import clustered
@@ -23,17 +26,25 @@ def choice_of(covariance: Covariance) -> tuple[str, str | None]:
     return covariance.label.details["kind"], covariance.label.details.get("name")
 
 
-def rounding_note(model: Model, covariance: Covariance) -> str | None:
-    """Says which errors are NaN because they are only rounding, and why."""
-    if not (names := list(itertools.compress(model.names, covariance.only_rounding[model.shown]))):
-        return None
-    cause = (
-        "the model fits each cluster's own mean, so the residuals cancel within it. Cluster at "
-        "another level, or use vcov='HC1'"
-        if covariance.label.phrase == "clustered"
-        else "the rows that determine it are fitted exactly. Use classical errors, or more rows"
-    )
-    return f"The robust error of {listing(names, 5)} is NaN: {cause}."
+def error_cautions(model: Model, covariance: Covariance) -> Iterator[Caution]:
+    """Which robust errors are NaN, and why."""
+    kind = covariance.label.details.get("kind", "")
+    if (
+        POWERS.get(kind)
+        and covariance.df > 0
+        and np.isnan(covariance.matrix.scaled_variances).any()
+    ):
+        message = f"Some rows have leverage 1, so {kind} errors are NaN. Use HC1."
+        yield Caution("pinned_errors", message, {"kind": kind})
+    if names := list(itertools.compress(model.names, covariance.only_rounding[model.shown])):
+        cause = (
+            "the model fits each cluster's own mean, so the residuals cancel within it. Cluster "
+            "at another level, or use vcov='HC1'"
+            if covariance.label.phrase == "clustered"
+            else "the rows that determine it are fitted exactly. Use classical errors, or more rows"
+        )
+        message = f"The robust error of {listing(names, 5)} is NaN: {cause}."
+        yield Caution("only_rounding", message, {"name": listing(names, 5)})
 
 
 def covariance_of(fit: LeastSquares, vcov: str, cluster: str | None) -> Covariance:
@@ -41,6 +52,5 @@ def covariance_of(fit: LeastSquares, vcov: str, cluster: str | None) -> Covarian
     if cluster is None and vcov == "classical":
         return classical(fit)
     found = heteroskedastic(fit, vcov) if cluster is None else clustered(fit, vcov, cluster)
-    if note := rounding_note(fit.model, found):
-        warn(note)
+    warn_of(error_cautions(fit.model, found))
     return found

@@ -7,7 +7,6 @@ import functools
 
 import numpy as np
 
-from timsah.base.errors import warn
 from timsah.base.folds import Fold
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference.covariance.classical import robust
@@ -44,8 +43,6 @@ def heteroskedastic(fit: LeastSquares, kind: str) -> Covariance:
     each = functools.partial(_meat, Leverage.of(fit) if power else None, power)
     sums, undefined = scan(model, fit.predictor, Fold(each), "A robust covariance")
     adjustment = fit.nobs / max(fit.df_residual, 1) if kind == "HC1" else 1.0
-    if undefined:
-        warn(f"{undefined:,} of the rows have leverage 1, so {kind} errors are NaN. Use HC1.")
     if undefined or fit.df_residual <= 0:
         adjustment = np.nan
     meat = Gram.of(model.design, sums).xwx(centres=model.gram.absorbed)

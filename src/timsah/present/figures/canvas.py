@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict
 
@@ -11,14 +12,17 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.lines import Line2D
+from matplotlib.ticker import AutoLocator
 
 from timsah.base.errors import TimsahError, require_choice, shorten
 from timsah.base.writing import PathLike, format_of, replacing
+from timsah.present.figures.ticks import RoomyLocator, fitted_names
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#8C6D00")
 MARKERS = "os^Dv<>P"
 BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#555555"
+_CHARACTERS_ACROSS = 36  # of tick labels, in the narrowest panel
 FORMATS = ("png", "svg", "pdf")
 
 
@@ -52,12 +56,18 @@ def style(axes: Axes) -> Axes:
     """A light grid behind the data, and no box."""
     axes.grid(True, color="#888888", alpha=0.22, linewidth=0.8)
     axes.set_axisbelow(True)
+    if type(axes.xaxis.get_major_locator()) is AutoLocator and axes.name != "3d":
+        axes.xaxis.set_major_locator(RoomyLocator())
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
 def panels(
-    count: int, ax: Axes | None = None, across: int = 3, solid: int | None = None
+    count: int,
+    ax: Axes | None = None,
+    across: int = 3,
+    solid: int | None = None,
+    height: float | None = None,
 ) -> tuple[matplotlib.figure.Figure, list[Axes]]:
     """A new figure of some panels, or the user's own axes. Panel `solid` has three dimensions."""
     if ax is not None:
@@ -72,8 +82,8 @@ def panels(
         return figure, [style(ax)]
     columns = 2 if count == 4 else min(count, across)
     rows = math.ceil(count / columns)
-    width, height = (6.4, 4.4) if count == 1 else (5.2, 4.2) if count == 2 else (4.3, 3.4)
-    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    width, usual = (6.4, 4.4) if count == 1 else (5.2, 4.2) if count == 2 else (4.3, 3.4)
+    figure = Figure(figsize=(width * columns, (height or usual) * rows), layout="constrained")
     FigureCanvasAgg(figure)
     each = [
         figure.add_subplot(rows, columns, k + 1, projection="3d" if k == solid else None)
@@ -99,6 +109,8 @@ def label(axes: Axes, look: Look, colour: Any = BLUE, /, **defaults: str) -> Non
         if key == "label" and value is not None:
             legend(axes, [(Line2D([], [], color=colour_of(look, colour), linewidth=2), value)])
         elif key not in ("color", "label"):
+            is_own = key in ("xlabel", "ylabel") and key not in look
+            value = fitted_names([value], 36)[0] if is_own else value
             axes.set(**{key: value if key.endswith("lim") else plain(value)})
 
 
@@ -116,18 +128,38 @@ def legend(axes: Axes, entries: Iterable[tuple[Artist, str]], title: str | None 
     if earlier := axes.get_legend():
         texts = (text.get_text() for text in earlier.get_texts())
         named = dict(zip(texts, earlier.legend_handles, strict=True))
-    named |= {plain(name, 40): artist for artist, name in entries}
-    heading = plain(title, 30) if title else earlier and earlier.get_title().get_text()
+    artists, names = zip(*entries, strict=True)
+    named |= zip(map(plain, fitted_names(list(map(str, names)), 30)), artists, strict=True)
+    heading = (
+        plain(fitted_names([title], 30)[0]) if title else earlier and earlier.get_title().get_text()
+    )
     style: dict[str, Any] = {"fontsize": "small", "framealpha": 0.7, "edgecolor": "none"}
     axes.legend(list(named.values()), list(named), title=heading or None, **style)
 
 
+def name_ticks(axes: Axes, names: Sequence[str]) -> None:
+    """Name the places 0, 1, 2… along the x axis, on a slant if they would not fit side by side."""
+    room = _CHARACTERS_ACROSS // len(names)
+    if room >= 10 or max(map(len, names)) <= room:
+        axes.set_xticks(range(len(names)), list(map(plain, fitted_names(names, max(room, 8), 3))))
+    else:
+        shown = list(map(plain, fitted_names(names, 20, 1 + (len(names) < 8))))
+        style: dict[str, Any] = (
+            {"rotation": 90, "size": "x-small"}
+            if len(names) > 14
+            else {"rotation": 45, "ha": "right"}
+        )
+        axes.set_xticks(range(len(names)), shown, **style)
+
+
 def footnote(axes: Axes, notes: Iterable[str | None]) -> None:
     """Say under the figure how it was made; in the panel's corner if the figure is the user's."""
-    if text := plain(" ".join(filter(None, notes)), 400):
+    if text := plain(" ".join(filter(None, notes)), 1200):
         if isinstance(axes.figure, Figure):
             axes.figure.supxlabel(text, fontsize="small", color=GREY, wrap=True)
-        elif all(earlier.get_text() != text for earlier in axes.texts):
+        elif (text := textwrap.fill(text, 64)) not in (
+            earlier.get_text() for earlier in axes.texts
+        ):
             axes.text(0.99, 0.01, text, transform=axes.transAxes, ha="right", size="x-small")
 
 

@@ -19,10 +19,11 @@ from timsah.estimators.descent.loop import Run
 from timsah.formula import syntax
 from timsah.inference.effects import Effects
 from timsah.present import scene
+from timsah.present.captions import sample_note
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import COLOURS, GREY, Look
 from timsah.present.figures.cost import draw_landscape, sketch_note
-from timsah.present.figures.effects import on_axis, sample_note
+from timsah.present.figures.effects import on_axis
 from timsah.present.wording import words_in
 
 SHOWN_STEPS, _SHOWN_LINES, _ASPECT = 12, 40, 1.1
@@ -75,7 +76,7 @@ def _data_panel(effects: Effects, name: str) -> Panel:
     def draw(
         axes: Axes, run: Run, rows: Integers, colours: Floats, look: Look
     ) -> list[list[Artist]]:
-        x, y = on_axis(axes, effects.numbers(name)), effects.points(name)
+        x, y = on_axis(axes, effects.numbers(name)), effects.responses
         axes.scatter(x, y, color=GREY, zorder=3, **canvas.dots(len(x)))
         grid = effects.grid(name, look.get("xlim"))
         along, heights = on_axis(axes, grid), scene.lines(effects, name, grid, run.coefs[rows])

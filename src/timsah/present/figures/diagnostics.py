@@ -1,6 +1,6 @@
 """R's four diagnostic panels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +13,10 @@ from timsah.base.arrays import Floats, Integers
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference.distributions import normal_quantile
 from timsah.inference.sampling import TAIL_ROWS, Sample
+from timsah.present.captions import sample_note
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import BLUE, GREY, RED, Look
-from timsah.present.figures.effects import sample_note
+from timsah.present.figures.ticks import fitted_names
 from timsah.present.wording import Words
 
 LABELLED = 3
@@ -36,6 +37,27 @@ def lowess(x: Floats, y: Floats) -> tuple[Floats, Floats]:
         misses = np.abs(y - np.interp(x, grid, smooth))
         trust = (1 - np.minimum(misses / (6 * np.median(misses) + 1e-300), 1) ** 2) ** 2
     return grid, smooth
+
+
+def name_rows(axes: Axes, xs: Floats, ys: Floats, names: Sequence[str]) -> None:
+    """Each name goes beside its point, and moves inward if an earlier one is in the way."""
+    spans = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
+    taken: list[tuple[float, float]] = []
+    for x, y, name in zip(xs, ys, fitted_names(names, 24, 1), strict=True):
+        side = -1 if x > np.mean(axes.get_xlim()) else 1
+        across, up = x + side * 0.04 * spans[0], y
+        while any(
+            abs(across - a) < 0.3 * spans[0] and abs(up - b) < 0.055 * spans[1] for a, b in taken
+        ):
+            up += 0.02 * spans[1] * (-1 if y > np.mean(axes.get_ylim()) else 1)
+        taken.append((across, up))
+        leader = {"arrowstyle": "-", "color": GREY, "lw": 0.6, "relpos": (side < 0, 0.5)}
+        style: dict[str, Any] = {
+            "ha": "right" if side < 0 else "left",
+            "va": "center",
+            "size": "small",
+        }
+        axes.annotate(canvas.plain(name), (x, y), (across, up), arrowprops=leader, **style)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,30 +82,7 @@ class Diagnosed:
         return worst.compress(sizes[worst] >= 0)
 
     def _name_rows(self, axes: Axes, x: Floats, y: Floats, worst: Integers) -> None:
-        """Each number goes beside its point, and moves inward if an earlier one is in the way."""
-        spans = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
-        taken: list[tuple[float, float]] = []
-        for k in worst:
-            side = -1 if x[k] > np.mean(axes.get_xlim()) else 1
-            across, up = x[k] + side * 0.04 * spans[0], y[k]
-            while any(
-                abs(across - a) < 0.3 * spans[0] and abs(up - b) < 0.055 * spans[1]
-                for a, b in taken
-            ):
-                up += 0.02 * spans[1] * (-1 if y[k] > np.mean(axes.get_ylim()) else 1)
-            taken.append((across, up))
-            leader = {"arrowstyle": "-", "color": GREY, "lw": 0.6, "relpos": (side < 0, 0.5)}
-            align = "right" if side < 0 else "left"
-            text = str(self.extreme.rows[k] + 1)
-            axes.annotate(
-                text,
-                (x[k], y[k]),
-                (across, up),
-                ha=align,
-                va="center",
-                size="small",
-                arrowprops=leader,
-            )
+        name_rows(axes, x[worst], y[worst], self.extreme.labels(worst))
 
     def _scatter(
         self, axes: Axes, across: str, up: Callable[[Sample], Floats], by: str = "std_resid"
@@ -107,7 +106,12 @@ class Diagnosed:
         """A bend means that the model's shape is wrong."""
         self._scatter(axes, "fitted", lambda rows: rows.values["resid"], "resid")
         axes.axhline(0, color=GREY, linestyle=":", linewidth=1)
-        self._titles(axes, "residuals_title", "fitted_values", "residuals")
+        self._titles(
+            axes,
+            "residuals_title",
+            "fitted_values",
+            "weighted_residuals" if self.fit.model.spec.weights else "residuals",
+        )
 
     def quantiles(self, axes: Axes) -> None:
         """The tails are the true extremes at their true ranks; the sample fills in the middle."""
@@ -146,7 +150,7 @@ class Diagnosed:
         axes.axhline(0, color=GREY, linestyle=":", linewidth=1)
         entries: list[tuple[Artist, str]] = []
         # A row of leverage 1 has no residual to standardise, but is the one that matters most.
-        if len(pinned := self.extreme.rows[self.extreme.values["hat"] == 1] + 1):
+        if len(pinned := self.extreme.labels(np.flatnonzero(self.extreme.values["hat"] == 1))):
             rows = ", ".join(map(str, pinned[:LABELLED])) + ", …" * (len(pinned) > LABELLED)
             mark = axes.scatter([1], [0], s=60, marker="D", color=RED, zorder=4)
             entries.append((mark, self.words("pinned_rows", rows=rows)))
@@ -155,9 +159,8 @@ class Diagnosed:
         for distance, dashes in ((0.5, "--"), (1, "-.")):
             height = np.sqrt(distance * self.fit.rank * (1 - hat) / hat)
             line, _ = axes.plot(hat, height, hat, -height, color=GREY, ls=dashes, linewidth=1)
-            entries.append((line, self.words("cook", distance=distance)))
+            entries.append((line, self.words("cook", distance=self.words.number(distance))))
         canvas.legend(axes, entries)
-        axes.locator_params(axis="x", nbins=5)
         self._titles(axes, "leverage_title", "leverage", "standardised_residuals")
 
     @property
@@ -176,5 +179,6 @@ def diagnostics_figure(diagnosed: Diagnosed, look: Look) -> Figure:
     for axes, paint in zip(each, diagnosed.painters.values(), strict=True):
         paint(axes)
     canvas.label(each[0], look)
-    canvas.footnote(each[0], [diagnosed.note])
+    captions = [diagnosed.words(f"{key}_alt") for key in diagnosed.painters]
+    canvas.footnote(each[0], [*captions, diagnosed.note])
     return figure

@@ -1,4 +1,4 @@
-"""The data with the fitted line, a panel for each predictor."""
+"""The data with the fit's marginal means, a panel for each predictor."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,40 +11,36 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from timsah.base.arrays import Floats
+from timsah.base.arrays import Floats, Mask
 from timsah.base.errors import TimsahError
-from timsah.design.frame import predictors
-from timsah.design.schema import like_the_fit
-from timsah.formula import syntax
+from timsah.formula.syntax import label
 from timsah.inference.effects import Companion, Effects
+from timsah.inference.importance import strongest
 from timsah.inference.intervals import Band
+from timsah.inference.marginal.averages import Averages
+from timsah.inference.marginal.grid import values_at
+from timsah.inference.response_scale import Inverse
+from timsah.inference.views import View, splitter
+from timsah.present.captions import held_notes, left_out, sample_note
 from timsah.present.figures import canvas
 from timsah.present.figures.canvas import BLUE, COLOURS, GREY, MARKERS, RED, Look
-from timsah.present.wording import Words, words_in
-from timsah.sources.columns import SECONDS_PER_DAY, Column, Numbers, as_labels, rows_of
-from timsah.sources.source import Request
-from timsah.sources.tables import mapping_source
+from timsah.present.wording import Words, bare, words_in
+from timsah.sources.columns import SECONDS_PER_DAY, Column, Numbers, as_labels, rows_of, size_of
 
 MOST_PANELS = 12
 LOW_WEIGHT = 0.5
+_AREAS = 0.15, 6.0  # of a weighted row's point, beside the usual one
 
 
 def on_axis(axes: Axes, column: Numbers) -> Any:
     """A column's values as the x axis takes them: dates are shown as dates."""
     if column.kind not in ("date", "datetime"):
         return column.values
-    locator = matplotlib.dates.AutoDateLocator()
+    locator = matplotlib.dates.AutoDateLocator(minticks=3, maxticks=7)
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
     days = column.values if column.kind == "date" else column.values / SECONDS_PER_DAY
     return days + matplotlib.dates.date2num(np.datetime64("1970-01-01"))
-
-
-def sample_note(shown: int, rows: int, words: Words) -> str | None:
-    """Says so when fewer rows are drawn than were fitted."""
-    if shown >= rows:
-        return None
-    return words("sampled", shown=words.count(shown), rows=words.count(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +51,7 @@ class Painter:
     band: Band | None
     line: bool
     words: Words
+    inverse: Inverse
     colour: Any = None
 
     def _or(self, colour: Any) -> Any:
@@ -70,132 +67,180 @@ class Painter:
         return {"color": self._or(own), "linewidth": width, "linestyle": dashes}
 
     def _lines(
-        self, size: int, varying: Mapping[str, Column], level_colour: Any = None
+        self, averages: Averages, colour: Any = None
     ) -> Iterator[tuple[Floats, dict[str, Any]]]:
         """The heights and the look of each line."""
-        for other in self.effects.companions:
-            heights = self.effects.predict(size, varying, other.predictor).values
-            yield heights, self._style(other, level_colour)
-        if not self.effects.is_fan:
-            colour = self._or(level_colour or RED)
-            yield self.effects.predict(size, varying).values, {"color": colour, "linewidth": 2}
+        for other in self.effects.companions if self.line else ():
+            yield self.inverse(averages.values(other.predictor)), self._style(other, colour)
+        if self.line and not self.effects.is_fan:
+            style = {"color": self._or(colour or RED), "linewidth": 2}
+            yield self.inverse(averages.values(self.effects.predictor)), style
 
-    def _bounds(self, size: int, varying: Mapping[str, Column]) -> tuple[Floats, Floats]:
+    def _bounds(self, averages: Averages, columns: Mapping[str, Column]) -> tuple[Floats, Floats]:
         assert self.band is not None
-        bounds = self.band.around(self.effects.predict(size, varying))
-        return bounds["lwr"], bounds["upr"]
+        scope = self.effects.scope(len(averages.offset), columns)
+        values, errors = averages.estimates(self.effects.predictor, self.band.covariance)
+        margin = self.band.margins(errors, scope)
+        return self.inverse.around(values, errors, values - margin, values + margin)[2:]
 
-    def _points(self, axes: Axes, x: Floats, y: Floats, here: Any, **look: Any) -> Artist:
+    def _points(self, axes: Axes, x: Floats, view: View, here: Mask, **look: Any) -> None:
         """With the residuals of a guess, or rings on the rows that a robust fit discounts."""
-        look["color"] = self._or(look.get("color") or (GREY if self.effects.is_fan else BLUE))
-        points = axes.scatter(x[here], y[here], **look, **canvas.dots(len(x)))
-        if self.line and self.effects.is_guess:
-            ends = (y - self.effects.sample.values["resid"])[here], y[here]
+        effects, y, dots = self.effects, self.inverse(view.points), canvas.dots(len(x))
+        look["color"], size = (
+            self._or(look.get("color") or (GREY if effects.is_fan else BLUE)),
+            dots["s"],
+        )
+        if effects.relative_weights is not None:
+            dots["s"] = size * np.clip(effects.relative_weights[here], *_AREAS)
+        axes.scatter(x[here], y[here], **look, **dots)
+        if self.line and effects.is_guess:
+            ends = self.inverse(view.points - effects.sample.values["resid"])[here], y[here]
             axes.vlines(x[here], *ends, self._or(RED), linewidth=0.8, alpha=0.6, zorder=0.9)
-        if self.line and self.effects.weights is not None:
-            low = (self.effects.weights < LOW_WEIGHT) & here
-            size = 4 * canvas.dots(len(x))["s"]
-            axes.scatter(x[low], y[low], size, facecolors="none", edgecolors=GREY, linewidths=0.8)
-        return points
+        if self.line and effects.weights is not None:
+            low = (effects.weights < LOW_WEIGHT) & here
+            axes.scatter(
+                x[low], y[low], 4 * size, facecolors="none", edgecolors=GREY, linewidths=0.8
+            )
 
-    def key(self, by_level: bool) -> list[tuple[Artist, str]]:
-        """What the other lines and the rings mean."""
-        entries: list[tuple[Artist, str]] = []
-        others = self.effects.companions if self.line else ()
+    def _look(self, view: View, group: int) -> dict[str, Any]:
+        return {"color": self._or(COLOURS[group]), "marker": MARKERS[group]} if view.split else {}
+
+    def legend(self, axes: Axes, view: View, keyed: bool) -> None:
+        """The groups; and if `keyed`, what the other lines and the rings mean."""
+        names = map(self.words.level, view.groups.names if view.split else ())
+        entries: list[tuple[Artist, str]] = [
+            (Line2D([], [], **self._look(view, k)), name) for k, name in enumerate(names)
+        ]
+        others = self.effects.companions if self.line and keyed else ()
+        if others and not self.effects.is_fan:
+            own = Line2D([], [], color=self._or(GREY if view.split else RED), linewidth=2)
+            entries.append((own, self.words(self.effects.phrase)))
         for k in np.unique(np.linspace(0, len(others) - 1, min(len(others), 7)).round()):
             other = others[int(k)]
-            name = (
-                f"τ = {other.tau:.9g}"
-                if other.tau
-                else self.words("the_fit" if self.effects.is_guess else "least_squares")
-            )
+            name = self.words("the_fit" if self.effects.is_guess else "least_squares")
+            name = self.words.marked(f"τ = {other.tau:.9g}") if other.tau else name
             entries.append((Line2D([], [], **self._style(other, None)), name))
-        if entries and not self.effects.is_fan:
-            own = Line2D([], [], color=self._or(GREY if by_level else RED), linewidth=2)
-            entries.insert(0, (own, self.words("guess" if self.effects.is_guess else "robust_fit")))
-        if (
-            self.line
-            and self.effects.weights is not None
-            and min(self.effects.weights) < LOW_WEIGHT
-        ):
+        weights = self.effects.weights
+        if self.line and keyed and weights is not None and min(weights) < LOW_WEIGHT:
             ring = Line2D([], [], color=GREY, marker="o", markersize=9, fillstyle="none", lw=0)
             entries.append((ring, self.words("low_weight")))
-        return entries
+        if entries:
+            canvas.legend(axes, entries, view.split)
 
-    def _curve(
-        self, axes: Axes, name: str, grid: Numbers, held: dict[str, Column], colour: str | None
-    ) -> None:
-        x, varying = on_axis(axes, grid), {name: grid, **held}
-        for fit, style in self._lines(len(x), varying, colour):
-            known = np.isfinite(fit)
-            axes.plot(x[known], fit[known], zorder=3, **style)
-        if self.band:
-            low, high = (bound[known] for bound in self._bounds(len(x), varying))
-            axes.fill_between(x[known], low, high, color=style["color"], alpha=0.16, linewidth=0)
-
-    def numeric(self, axes: Axes, name: str, grid: Numbers, keyed: bool) -> None:
-        """A line, or one for each level of a factor."""
-        effects = self.effects
-        x, splitter = on_axis(axes, effects.numbers(name)), effects.splitter()
-        entries: list[tuple[Artist, str]] = []
-        if splitter is None:
-            self._points(axes, x, effects.points(name), np.ones(len(x), bool))
-            if self.line:
-                self._curve(axes, name, grid, {}, None)
-        else:
-            y, levels = effects.points(name, splitter), effects.categories(splitter)
-            for k, (level, row) in enumerate(zip(levels.names, levels.examples, strict=True)):
-                look: dict[str, Any] = {"color": self._or(COLOURS[k]), "marker": MARKERS[k]}
-                self._points(axes, x, y, levels.codes == k, **look)
-                entries.append((Line2D([], [], **look), level))
-                if self.line:
-                    held = {splitter: effects.level(splitter, row, len(grid.values))}
-                    self._curve(axes, name, grid, held, COLOURS[k])
-        if keyed and (entries := entries + self.key(bool(entries))):
-            canvas.legend(axes, entries, splitter)
-
-    def categorical(self, axes: Axes, name: str, splitter: str | None, keyed: bool) -> str:
-        """A strip of points and a fitted value for each level. Returns the axis's label."""
-        effects, levels = self.effects, self.effects.categories(name)
-        count, places = len(levels.codes), np.arange(len(levels.names))
-        varying = {name: rows_of(effects.inputs[name], levels.examples)}
-        split = effects.categories(splitter) if splitter else None
-        y, parts = effects.points(name, *filter(None, [splitter])), len(split.names) if split else 1
-        jitter = np.random.default_rng(0).uniform(-0.16, 0.16, count) / parts
-        entries: list[tuple[Artist, str]] = []
-        for k in range(parts):
-            here, shift = levels.codes >= 0, (k - (parts - 1) / 2) * 0.6 / parts
-            if split and splitter:
-                here = here & (split.codes == k)
-                varying[splitter] = effects.level(splitter, split.examples[k], len(places))
-            colour, half, at = COLOURS[k] if split else None, 0.26 / parts, places + shift
-            x = levels.codes + jitter + shift
-            points = self._points(axes, x, y, here, color=colour, marker=MARKERS[k])
-            entries += [(points, split.names[k])] if split else []
-            for fit, style in self._lines(len(places), varying, colour) if self.line else ():
-                axes.hlines(fit, at - half, at + half, zorder=3, **style)
+    def numeric(self, axes: Axes, view: View, name: str, ends: Sequence[float] | None) -> None:
+        """A line for each group, over its own rows' range unless the user gave the `ends`."""
+        x = on_axis(axes, column := self.effects.numbers(name))
+        for k in range(len(view.groups.names)):
+            here, look = view.groups.codes == k, self._look(view, k)
+            self._points(axes, x, view, here, **look)
+            if not np.isfinite(own := column.values[here]).any():
+                continue
+            own = own[np.isfinite(own)] if ends is None else np.array(ends)
+            grid = self.effects.grid(name, (own.min(), own.max()))
+            at, group = on_axis(axes, grid), np.full(size_of(grid), k)
+            averages = view.at(grid, group)
+            for fit, style in self._lines(averages, look.get("color")):
+                axes.plot(at[np.isfinite(fit)], fit[np.isfinite(fit)], zorder=3, **style)
             if self.line and self.band:
-                low, high = self._bounds(len(places), varying)
+                bounds = self._bounds(averages, view.columns(grid, group))
+                axes.fill_between(at, *bounds, color=style["color"], alpha=0.16, linewidth=0)
+
+    def categorical(self, axes: Axes, view: View, name: str) -> None:
+        """A strip of points and a mean for each level; joined, for the groups of an interaction."""
+        assert view.levels is not None
+        levels, parts = view.levels, len(view.groups.names)
+        places, each = (
+            np.arange(len(levels.names)),
+            rows_of(self.effects.inputs[name], levels.examples),
+        )
+        jitter = np.random.default_rng(0).uniform(-0.16, 0.16, len(levels.codes)) / parts
+        for k in range(parts):
+            shift, half, look = (
+                (k - (parts - 1) / 2) * 0.6 / parts,
+                0.26 / parts,
+                self._look(view, k),
+            )
+            here = (levels.codes >= 0) & (view.groups.codes == k)
+            self._points(axes, levels.codes + jitter + shift, view, here, **look)
+            at, group = places + shift, np.full(len(places), k)
+            averages = view.at(each, group, places)
+            for fit, style in self._lines(averages, look.get("color")):
+                axes.hlines(fit, at - half, at + half, zorder=3, **style)
+            if self.line and view.split:
+                axes.plot(at, fit, color=style["color"], linewidth=1, alpha=0.7)
+            if self.line and self.band:
+                low, high = self._bounds(averages, view.columns(each, group, places))
+                high = np.where(np.isfinite(high - low), high, np.nan)
                 axes.bar(at, high - low, 2 * half, low, color=style["color"], alpha=0.16)
                 axes.use_sticky_edges = False
-        if entries := entries + (self.key(bool(split)) if keyed else []):
-            canvas.legend(axes, entries, splitter)
-        slant: dict[str, Any] = (
-            {"rotation": 45, "ha": "right"} if sum(map(len, levels.names)) > 30 else {}
-        )
-        axes.set_xticks(places, [canvas.plain(level, 20) for level in levels.names], **slant)
-        return (
-            name if levels.complete else self.words("common_levels", name=name, shown=len(places))
-        )
+        if self.line and view.split:
+            overall = (
+                View(self.effects, name, None).at(each, 0 * places).values(self.effects.predictor)
+            )
+            axes.hlines(
+                self.inverse(overall), places - 0.42, places + 0.42, GREY, ":", linewidth=1.5
+            )
+        canvas.name_ticks(axes, [self.words.level(level) for level in levels.names])
 
-    def constant(self, axes: Axes) -> None:
+    def constant(self, axes: Axes, view: View) -> None:
         """A model with no predictor: the response against the row."""
         x = self.effects.sample.rows.astype(float) + 1
-        self._points(axes, x, self.effects.points(), np.ones(len(x), bool))
-        for fit, style in self._lines(1, {}) if self.line else ():
+        self._points(axes, x, view, np.ones(len(x), bool))
+        for fit, style in self._lines(view.at(None, np.zeros(1, int))):
             axes.axhline(fit[0], **style)
-        if entries := self.key(by_level=False):
-            canvas.legend(axes, entries)
+
+    def draw(
+        self, axes: Axes, view: View, look: Look, marked: Mapping[str, Column], keyed: bool = True
+    ) -> None:
+        """One panel."""
+        xlabel = view.name or self.words("row")
+        if view.name is None:
+            self.constant(axes, view)
+        elif view.levels is None:
+            self.numeric(axes, view, view.name, _ends(self.effects, view.name, look, marked))
+        else:
+            self.categorical(axes, view, view.name)
+            if not view.levels.complete:
+                xlabel = self.words("common_levels", name=xlabel, shown=len(view.levels.names))
+        self.legend(axes, view, keyed)
+        canvas.label(axes, look, RED, xlabel=xlabel, ylabel=bare(self.inverse.node))
+        if view.name in marked:
+            self._mark(axes, view, marked)
+
+    def _mark(self, axes: Axes, view: View, row: Mapping[str, Column]) -> None:
+        found = self.effects.averager(list(row))(1, self.effects.keyed(row))
+        [y], column = self.inverse(found.values(self.effects.predictor)), row[str(view.name)]
+        if view.levels is None:
+            assert isinstance(column, Numbers)
+            x = on_axis(axes, column)[0]
+        else:
+            labels = as_labels(column)
+            names, level = view.levels.names, labels.levels[int(labels.codes[0])]
+            x = names.index(level) if level in names else np.nan
+        axes.scatter([x], [y], s=70, color=RED, edgecolors="white", zorder=5)
+        (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+        axes.plot([left, x, x], [y, y, bottom], "--", color=GREY, linewidth=1.2)
+        axes.annotate(f"{y:.4g}", (x, y), (-6, 6), textcoords="offset points", ha="right")
+        axes.set(xlim=(left, right), ylim=(bottom, top))
+
+    def notes(self, views: Sequence[View], omitted: Sequence[str]) -> list[str | None]:
+        """What a reader must know about how these panels were made."""
+        effects, words, band = self.effects, self.words, self.band if self.line else None
+        has_dots = self.line and any(view.levels and view.split for view in views)
+        return [
+            words(f"{band.kind}_band", level=words.marked(f"{100 * band.level:g}"))
+            if band
+            else None,
+            words("typical_weight") if band and band.weights else None,
+            words("overall_means") if has_dots else None,
+            *held_notes(views, words),
+            words("undone", name=bare(effects.model.formula.response))
+            if self.inverse.steps
+            else None,
+            None if effects.relative_weights is None else words("weighted_points"),
+            left_out(omitted, words),
+            sample_note(len(effects.sample.rows), effects.model.stats.nobs, words),
+        ]
 
 
 def _marked(effects: Effects, at: Any, names: Sequence[str]) -> Mapping[str, Column]:
@@ -205,82 +250,39 @@ def _marked(effects: Effects, at: Any, names: Sequence[str]) -> Mapping[str, Col
         if len(numeric) != 1:
             raise TimsahError("at= needs a name for each value here, as in at={'x': 4}.")
         at = {numeric[0]: at}
-    fitted = Request(effects.model.schema.reading.only(effects.chosen(list(at))))
-    source, request = like_the_fit(mapping_source(at), fitted)
-    batch = next(source.parts(request))()
-    if batch.size != 1:
+    effects.chosen(list(at))
+    row = {label(node): column for node, column in values_at(effects.model, at).items()}
+    if any(size_of(column) != 1 for column in row.values()):
         raise TimsahError("at= marks one prediction, so it takes one value for each name.")
-    columns = batch.columns
-    return {name: rows_of(column, np.zeros(1, int)) for name, column in columns.items()}
+    return row
 
 
-def _mark(axes: Axes, effects: Effects, name: str, row: Mapping[str, Column]) -> None:
-    frame = predictors(effects.model.layout, effects.batch(1, row))
-    y, column = effects.predictor.predict(frame).values[0], row[name]
-    if effects.is_numeric(name) and isinstance(column, Numbers):
-        x = on_axis(axes, column)[0]
-    else:
-        names, level = effects.categories(name).names, as_labels(column).levels[0]
-        x = names.index(level) if level in names else np.nan
-    axes.scatter([x], [y], s=70, color=RED, edgecolors="white", zorder=5)
-    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    axes.plot([left, x, x], [y, y, bottom], "--", color=GREY, linewidth=1.2)
-    axes.annotate(f"{y:.4g}", (x, y), (-6, 6), textcoords="offset points", ha="right")
-    axes.set(xlim=(left, right), ylim=(bottom, top))
-
-
-def _grid(effects: Effects, name: str, look: Look, marked: Mapping[str, Column]) -> Numbers:
-    if "xlim" in look and effects.numbers(name).kind == "number":
-        return effects.grid(name, (min(look["xlim"]), max(look["xlim"])))
-    values = effects.grid(name).values
+def _ends(
+    effects: Effects, name: str, look: Look, marked: Mapping[str, Column]
+) -> Sequence[float] | None:
+    own = effects.numbers(name)
+    if "xlim" in look and own.kind == "number" and None not in look["xlim"]:
+        return look["xlim"]
     if isinstance(column := marked.get(name), Numbers):
-        values = np.append(values, column.values)
-    return effects.grid(name, (np.nanmin(values), np.nanmax(values)))
+        return [*effects.grid(name).values[[0, -1]], *column.values]
+    return None
 
 
-def draw_effect(
-    painter: Painter, axes: Axes, name: str, look: Look, marked: Mapping[str, Column], keyed: bool
-) -> None:
-    """One predictor's panel."""
-    effects, xlabel = painter.effects, name
-    if effects.is_numeric(name):
-        painter.numeric(axes, name, _grid(effects, name, look, marked), keyed)
-    else:
-        others = (t for t in effects.model.formula.terms if len(t) == 2 and name in t)
-        crossed = [v for term in others for v in term if v != name and v == effects.splitter()]
-        xlabel = painter.categorical(axes, name, crossed[0] if crossed else None, keyed)
-    canvas.label(
-        axes, look, RED, xlabel=xlabel, ylabel=syntax.label(effects.model.formula.response)
-    )
-    if name in marked:
-        _mark(axes, effects, name, marked)
-
-
-def default_panels(effects: Effects) -> list[str]:
-    """Every predictor, but for a factor that is already shown by its lines."""
-    lined = effects.splitter() if any(map(effects.is_numeric, effects.columns)) else None
-    return [name for name in effects.columns if name != lined]
-
-
-def effect_notes(
-    painter: Painter, names: Sequence[str], most: int = MOST_PANELS
-) -> list[str | None]:
-    """What a reader must know about how the panels were made."""
-    effects, words = painter.effects, painter.words
-    others = set(effects.inputs) - {*names[:1], effects.splitter()}
-    count = len(default_panels(effects))
-    return [
-        words("held") if others else None,
-        words("first_panels", shown=len(names), count=count)
-        if len(names) == most < count
-        else None,
-        sample_note(len(effects.sample.rows), effects.model.stats.nobs, words),
-    ]
+def default_views(effects: Effects, most: int) -> tuple[list[View], list[str]]:
+    """The most important predictors, but for a factor that lines already show; and the rest."""
+    splits = {name: splitter(effects, name) for name in effects.columns}
+    lined = {split for name, split in splits.items() if effects.is_numeric(name)}
+    names = [name for name in splits if effects.is_numeric(name) or name not in lined]
+    chosen = strongest(names, [effects.importance.get(name, 0) for name in names], most)
+    shown = {*chosen, *(splits[name] for name in chosen)}
+    views = [View.of(effects, name, splits[name]) for name in chosen]
+    return views, [name for name in splits if name not in shown]
 
 
 def effects_figure(
     effects: Effects,
     band: Band | None,
+    inverse: Inverse,
     columns: Sequence[str],
     at: Any,
     line: bool,
@@ -288,25 +290,18 @@ def effects_figure(
     look: Look,
 ) -> Figure:
     """The figure of `Fit.plot`."""
-    model, words = effects.model, words_in()
-    names = effects.chosen(columns) or default_panels(effects)[:MOST_PANELS]
-    marked = {} if at is None else _marked(effects, at, names)
-    figure, each = canvas.panels(max(1, len(names)), ax)
     if look.get("label"):  # the user is choosing which fits to set side by side
         effects = replace(effects, companions=[other for other in effects.companions if other.tau])
-    painter = Painter(effects, band, line, words, canvas.colour_of(look, None))
-    look, first = (
-        canvas.label_all(each, look),
-        min(names, key=lambda n: not effects.is_numeric(n), default=None),
-    )
-    for axes, name in zip(each, names, strict=False):
-        draw_effect(painter, axes, name, look, marked, keyed=name == first)
-    if not names:
-        painter.constant(each[0])
-        canvas.label(
-            each[0], look, RED, xlabel=words("row"), ylabel=syntax.label(model.formula.response)
-        )
-    shaded = words(f"{band.kind}_band", level=f"{100 * band.level:g}") if band else None
-    weighed = words("typical_weight") if band and band.weights else None
-    canvas.footnote(each[0], [shaded, weighed, *effect_notes(painter, names)])
+    views = [
+        View.of(effects, name, splitter(effects, name, columns)) for name in effects.chosen(columns)
+    ]
+    views, omitted = (views, []) if views else default_views(effects, MOST_PANELS)
+    marked = {} if at is None else _marked(effects, at, [str(view.name) for view in views])
+    views = views or [View.of(effects, None)]
+    figure, each = canvas.panels(len(views), ax)
+    painter = Painter(effects, band, line, words_in(), inverse, canvas.colour_of(look, None))
+    look, first = canvas.label_all(each, look), min(views, key=lambda view: bool(view.levels))
+    for axes, view in zip(each, views, strict=True):
+        painter.draw(axes, view, look, marked, keyed=view is first)
+    canvas.footnote(each[0], painter.notes(views, omitted))
     return figure

@@ -26,7 +26,7 @@ def _follow(panel: Panel, run: Run, rows: Integers, x: Floats, y: Floats) -> Non
 
 
 def _line(run: Run, rows: Integers, effects: Effects, name: str) -> Panel:
-    x, y, grid = effects.numbers(name), effects.points(name), effects.grid(name, count=25)
+    x, y, grid = effects.numbers(name), effects.responses, effects.grid(name, count=25)
     heights = scene.lines(effects, name, grid, run.coefs[rows])
     across = Axis.linear(name, x.values)
     if x.kind != "number":

@@ -4,236 +4,211 @@ import functools
 import io
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import matplotlib
-import numpy as np
 import polars as pl
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from timsah.base.errors import Caution
 from timsah.base.locks import fork_safe_lock
 from timsah.base.writing import PathLike
-from timsah.estimators.least_squares.solution import LeastSquares
-from timsah.formula.numerals import spell
-from timsah.formula.syntax import label
+from timsah.design.coding import INTERCEPT
 from timsah.inference import diagnostics
 from timsah.inference.covariance.classical import CLASSICAL
-from timsah.inference.effects import Effects
-from timsah.inference.estimates import Estimates
-from timsah.inference.intervals import Band, covers_rows
-from timsah.inference.sampling import Sample
+from timsah.inference.response_scale import Inverse
 from timsah.matrix.model import Model
-from timsah.present.figures import canvas, effects, quantiles
+from timsah.present.captions import left_out
+from timsah.present.figures import canvas, coefficients, effects, quantiles, ticks
 from timsah.present.figures.diagnostics import Diagnosed
+from timsah.present.pages.equation import equation
+from timsah.present.pages.findings import Checks, Findings, Phrase
 from timsah.present.pages.page import command, write_page
-from timsah.present.sentences import Target, sentences
-from timsah.present.text import analysis, numbers
-from timsah.present.wording import Words
+from timsah.present.sentences import sentences
+from timsah.present.text import numbers
+from timsah.present.text.diagnosis import SIGNIFICANT, meanings
+from timsah.present.wording import Words, bare
 
-EQUATION_TERMS, PLOTTED_TERMS, LISTED_TERMS, EFFECT_PANELS = 10, 30, 200, 10
+EQUATION_TERMS, LISTED_TERMS, EFFECT_PANELS = 20, 200, 10
 _drawing = fork_safe_lock()  # Matplotlib's settings are shared by all threads
 
 
-@dataclass(frozen=True, eq=False)
-class Checks:
-    """Least squares' tests of its assumptions, and the rows to draw beside them."""
-
-    fit: LeastSquares
-    tests: pl.DataFrame
-    sample: Sample
-    extreme: Sample
-
-
-@dataclass(frozen=True, eq=False)
-class Findings:
-    """All that a report says. What needs the rows is None without them."""
-
-    estimates: Estimates
-    tidy: pl.DataFrame
-    glance: Mapping[str, Any]
-    effects: Effects | None
-    call: tuple[str, str, Mapping[str, Any]]  # the command, the function, and their options
-    target: Target = field(default_factory=Target)
-    anova: pl.DataFrame | None = None
-    checks: Checks | None = None
-
-
-def _svg(draw: Callable[[Axes], None], width: float = 4.4, height: float = 3.3) -> Markup:
+def _figure(
+    draw: Callable[[Axes], None],
+    caption: str,
+    words: Words,
+    width: float = 4.4,
+    height: float = 3.3,
+) -> dict[str, Any]:
     """One panel, with its text kept as text so that the page can colour it."""
     buffer = io.StringIO()
     blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with _drawing, matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser supplies the fonts
         figure = canvas.Figure(figsize=(width, height), layout="constrained")
-        draw(canvas.style(figure.add_subplot()))
+        draw(axes := canvas.style(figure.add_subplot()))
+        ticks.translate(axes, words)
         figure.savefig(buffer, format="svg", dpi=130, transparent=True, metadata=blank)
     text = buffer.getvalue()
-    return Markup(text[text.index("<svg") :])
+    return {"svg": Markup(text[text.index("<svg") :]), "caption": caption}
 
 
-def _shown(value: float, digits: int = 4) -> str:
-    return "" if math.isnan(value) else spell(value, digits).replace("-", "\u2212", int(value < 0))
+def _p(words: Words, value: float) -> str:
+    return words.marked(numbers.p_values([value], 3, "")[0])
 
 
-def _p(value: float) -> str:
-    return numbers.p_values([value], 3, "")[0]
+def _said(phrase: Phrase | Caution, words: Words, **more: str) -> str:
+    if isinstance(phrase, Caution):
+        return words.caution(phrase)
+
+    def written(value: Any) -> Any:
+        if isinstance(value, float):
+            return words.number(value, 9)
+        return words.count(value) if isinstance(value, int) else value
+
+    return words(phrase.key, **more | {k: written(value) for k, value in phrase.blanks.items()})
 
 
-def _equation(estimates: Estimates, words: Words) -> list[tuple[str, str, str]]:
-    """Each part's sign, number and name."""
-    model = estimates.model
-    known = [(n, v) for n, v in zip(model.names, estimates.coef, strict=True) if v == v]
-    intercept = model.names[0] if () in model.coding.spans else None
-    parts = [
-        ("\u2212" if value < 0 else "+", spell(abs(value), 4), "" if name == intercept else name)
-        for name, value in known[:EQUATION_TERMS]
-    ]
-    rest = [words("more_terms", count=len(known) - len(parts))] if len(known) > len(parts) else []
-    rest += [words("absorbed_term", name=factor.text) for factor in model.formula.absorbed]
-    rest += [offset.children[0].text for offset in model.formula.offsets]
-    return parts + [("+", "", name) for name in rest] or [("+", "0", "")]
-
-
-def _effects(estimates: Estimates, found: Effects, words: Words) -> dict[str, Any]:
-    model, bandless = estimates.model, found.is_fan or not covers_rows(estimates)
-    bandless |= bool(np.isnan(estimates.covariance.standard_errors).all())
-    band = None if bandless else Band.of(estimates, "confidence", 0.95)
-    painter = effects.Painter(found, band, True, words)
-    names, response = effects.default_panels(found)[:EFFECT_PANELS], label(model.formula.response)
-    size = (5.6, 3.7) if len(names) == 1 else (4.4, 3.3)
-    panels = [
-        {
-            "svg": _svg(
-                functools.partial(
-                    effects.draw_effect, painter, name=name, look={}, marked={}, keyed=True
-                ),
-                *size,
-            ),
-            "alt": words(
-                "fan_alt" if found.is_fan else "bare_alt" if bandless else "effect_alt",
-                response=response,
-                name=name,
-            ),
-        }
-        for name in names
-    ]
-    notes = [
-        None if bandless else words("confidence_band", level=95),
-        *effects.effect_notes(painter, names, EFFECT_PANELS),
-    ]
-    return {"panels": panels, "note": " ".join(filter(None, notes))}
-
-
-def _intervals(model: Model, tidy: pl.DataFrame, words: Words) -> Markup | None:
-    """Coefficients whose units differ greatly are put on a common scale."""
-    table = tidy.with_columns(spread=model.gram.spreads(centred=True)[model.shown])
-    table = (
-        table[model.slopes.start - model.coding.hidden :].drop_nans("conf_low").head(PLOTTED_TERMS)
-    )
-    if table.is_empty():
+def _effects(found: Findings, words: Words) -> dict[str, Any] | None:
+    if found.effects is None:
         return None
-    low, middle, high = (table[name].to_numpy() for name in ("conf_low", "estimate", "conf_high"))
-    reach = np.maximum(-low, high)
-    unlike = reach.max() > 100 * reach.min() and (table["spread"] > 0).all()
-    scale, rows = table["spread"].to_numpy() if unlike else 1.0, -np.arange(len(table))
-
-    def draw(axes: Axes) -> None:
-        axes.axvline(0, color=canvas.GREY, linewidth=1, linestyle="--")
-        axes.hlines(rows, low * scale, high * scale, canvas.BLUE, linewidth=2)
-        axes.plot(middle * scale, rows, "o", color=canvas.BLUE)
-        axes.set_yticks(rows, [canvas.plain(words.term(term), 26) for term in table["term"]])
-        axes.set_ylim(rows[-1] - 0.6, 0.6)
-
-    caption = words("spread_axis" if unlike else "estimate_axis")
-    return Markup("{}<figcaption>{}</figcaption>").format(
-        _svg(draw, 5.6, 0.5 + 0.3 * len(table)), caption
+    response = found.model.formula.response
+    painter = effects.Painter(found.effects, found.band, True, words, Inverse(response))
+    views, omitted = effects.default_views(found.effects, EFFECT_PANELS)
+    size, panels = (5.6, 3.7) if len(views) == 1 else (4.4, 3.3), []
+    for view in views:
+        key = (
+            "fan_caption"
+            if found.effects.is_fan
+            else "split_caption"
+            if view.split
+            else "effect_caption"
+        )
+        caption = words(key, response=bare(response), name=view.name, split=view.split)
+        draw = functools.partial(painter.draw, view=view, look={}, marked={})
+        panels.append(_figure(draw, caption, words, *size))
+    return (
+        {"panels": panels, "note": " ".join(filter(None, painter.notes(views, omitted)))}
+        if views
+        else None
     )
+
+
+def _intervals(found: Findings, words: Words) -> dict[str, Any] | None:
+    model, chosen = found.model, found.strongest(coefficients.MOST_COEFFICIENTS)
+    table = found.tidy.filter(pl.col("term").is_in(set(chosen) - {INTERCEPT})).drop_nans()
+    if table.is_empty() or found.covariance is None:
+        return None
+    (table, unlike), names = coefficients.common_scale(model, table), words.terms(model)
+    labels = [names[term] for term in table["term"]]
+    draw = functools.partial(
+        coefficients.draw_intervals, names=labels, table=table, colour=canvas.BLUE
+    )
+    caption = [words("spread_axis" if unlike else "estimate_axis"), _omitted(found, chosen, words)]
+    return _figure(
+        draw, " ".join(filter(None, caption)), words, 4.8, coefficients.height_for(len(table))
+    )
+
+
+def _omitted(found: Findings, chosen: Sequence[str], words: Words) -> str | None:
+    names, known = (
+        words.terms(found.model),
+        found.tidy.filter(pl.col("estimate").abs().is_between(0, math.inf, "right")),
+    )
+    return left_out([names[term] for term in known["term"] if term not in chosen], words)
 
 
 def _process(each: Sequence[Findings], words: Words) -> dict[str, Any]:
     """Each coefficient against τ."""
     tidy = pl.concat([found.tidy.with_columns(tau=found.target.tau) for found in each])
+    names, chosen = words.terms(each[0].model), each[len(each) // 2].strongest(EFFECT_PANELS)
     panels = [
-        {
-            "svg": _svg(
-                functools.partial(
-                    quantiles.draw_process, tidy=tidy, term=term, look={"ylabel": words.term(term)}
-                )
+        _figure(
+            functools.partial(
+                quantiles.draw_process, tidy=tidy, term=term, look={"ylabel": names[term]}
             ),
-            "alt": words("process_alt", name=words.term(term)),
-        }
-        for term in each[0].tidy.drop_nans("estimate")["term"].head(EFFECT_PANELS)
+            words("process_caption", name=names[term]),
+            words,
+        )
+        for term in each[0].tidy.drop_nans("estimate")["term"]
+        if term in chosen
     ]
-    return {"panels": panels, "note": words("confidence_band", level=95)}
+    notes = [words("confidence_band", level=95), _omitted(each[0], chosen, words)]
+    return {"panels": panels, "note": " ".join(filter(None, notes))}
+
+
+def _row(row: dict[str, Any], words: Words) -> dict[str, str]:
+    """With digits enough to show where the interval's ends differ."""
+    estimate, error = row["estimate"], row.get("std_error", math.nan)
+    digits = (
+        min(15, max(4, 2 + int(math.log10(abs(estimate / error))))) if estimate and error > 0 else 4
+    )
+    shown = {
+        key: words.number(row[key], digits)
+        for key in ("estimate", "conf_low", "conf_high")
+        if key in row
+    }
+    return shown | {
+        "std_error": words.number(error),
+        "p_value": _p(words, row.get("p_value", math.nan)),
+    }
 
 
 def _coefficients(found: Findings, is_alone: bool, words: Words) -> dict[str, Any]:
-    estimates, tidy = found.estimates, found.tidy
-    model, errors = estimates.model, estimates.covariance.label
-    listed = tidy.head(LISTED_TERMS).rows(named=True)
-    said, notes = sentences(estimates, found.target, words, PLOTTED_TERMS), []
-    if found.target.kind != "mean" and tidy["std_error"].is_nan().all():
-        notes.append(words(f"no_errors_{found.target.kind}"))
-    elif errors != CLASSICAL:
-        details = {
-            k: words.count(v) if isinstance(v, int) else v for k, v in errors.details.items()
-        }
-        notes.append(words(f"errors_{errors.phrase}", **details))
-    if estimates.covariance.only_rounding[model.shown].any():
-        notes.append(words("only_rounding"))
-    notes += [
-        words(f"not_{key}") for key in ("unique", "converged") if not found.glance.get(key, 1)
-    ]
-    if len(listed) < len(tidy):
-        notes.append(words("first_rows", shown=len(listed), count=words.count(len(tidy))))
-    unsure = {row["term"] for row in listed[() in model.coding.spans :] if row["p_value"] > 0.05}
+    model, names, chosen = found.model, words.terms(found.model), found.strongest(LISTED_TERMS)
+    listed = found.tidy.filter(pl.col("term").is_in(chosen)).rows(named=True)
+    explained = found.strongest(coefficients.MOST_COEFFICIENTS)
+    said = sentences(model, found.coefficients.values, found.target, words, set(explained))
+    notes = [_omitted(found, chosen, words)]
+    if found.covariance and (errors := found.covariance.label) != CLASSICAL:
+        has_errors = found.tidy["std_error"].is_not_nan().any()
+        notes.insert(
+            0, _said(Phrase(f"errors_{errors.phrase}", errors.details), words) * has_errors
+        )
+    doubts = {
+        row["term"]: words("uncertain_change" if ":" in row["term"] else "uncertain")
+        for row in listed
+        if row.get("p_value", 0) > SIGNIFICANT and row["term"] != INTERCEPT
+    }
     return {
-        "rows": listed,
-        "note": " ".join(notes),
-        "heading": "" if is_alone else f" (τ = {found.target.tau:.9g})",
-        "plot": _intervals(model, tidy, words) if is_alone else None,
-        "said": [(term, text, term in unsure) for term, text in said.items()],
+        "rows": [(names[row["term"]], _row(row, words)) for row in listed],
+        "has_errors": found.covariance is not None,
+        "note": " ".join(filter(None, notes)),
+        "heading": "" if is_alone else words.marked(f" (τ = {found.target.tau:.9g})"),
+        "plot": _intervals(found, words) if is_alone else None,
+        "said": [(names[term], text, doubts.get(term)) for term, text in said.items()],
         "adjusted": len(model.schema.parsed.inputs) > 1,
     }
 
 
-def _quality(findings: Findings, words: Words) -> list[tuple[str, str]]:
-    estimates, found, target = findings.estimates, findings.glance, findings.target
-    if target.kind == "quantile":
-        return [(words("check_loss", tau=f"{target.tau:.9g}"), _shown(found["loss"], 6))]
-    if target.kind == "robust":
-        psi = f"{found['psi'].capitalize()}, k = {found['k']:g}"
-        return [(words("robust_scale"), _shown(found["sigma"])), (words("psi"), psi)]
-    keys = ("r_squared", "adj_r_squared", "within_r_squared", "sigma")
-    figures = [(words(key), _shown(found[key])) for key in keys if key in found]
-    if found["df"] > 0:
-        test = words(
-            "f_test", df=int(found["df"]), df_residual=words.count(estimates.covariance.df)
-        )
-        figures += [(test, _shown(found["statistic"])), (words("f_p_value"), _p(found["p_value"]))]
-    figures += [(words(key), _shown(found[key], 6)) for key in ("aic", "bic")]
-    return [(name, value) for name, value in figures if value]
+def _measures(found: Findings, words: Words) -> Iterator[tuple[str, str]]:
+    for name, value, digits in found.measures:
+        if isinstance(value, str):
+            text = words.marked(value)
+        else:
+            text = _p(words, value) if name.key.endswith("p_value") else words.number(value, digits)
+        yield from [(_said(name, words), text)] * bool(text)
 
 
-def _checks(estimates: Estimates, checks: Checks, words: Words) -> dict[str, Any]:
+def _checks(found: Findings, checks: Checks, words: Words) -> dict[str, Any]:
+    assert found.covariance is not None
     diagnosed, table = Diagnosed(checks.fit, checks.sample, checks.extreme, words), checks.tests
-    panels = [
-        {"svg": _svg(draw), "alt": words(f"{key}_alt")} for key, draw in diagnosed.painters.items()
-    ]
-    names = [*diagnostics.TESTS[:-1], words("outlier_test")]
-    named = {diagnostics.INFLUENCE: words("cook_distance"), diagnostics.LEVERAGE: words("leverage")}
-    names += [named[test] for test in table["test"][len(names) :]]
-    tests = zip(
-        names,
-        table["statistic"],
-        table["p_value"],
-        analysis.meanings(estimates, table, words),
-        strict=True,
+    panels = [_figure(draw, words(f"{key}_alt"), words) for key, draw in diagnosed.painters.items()]
+    each = zip(
+        table.rows(named=True), meanings(found.model, found.covariance, table, words), strict=True
     )
-    return {"panels": panels, "note": diagnosed.note, "tests": list(tests)}
+    tests = [
+        (
+            words.table.get(f"test_{diagnostics.KEYS[row['test']]}", row["test"]),
+            row["statistic"],
+            row["p_value"],
+            *meaning,
+        )
+        for row, meaning in each
+    ]
+    return {"panels": panels, "note": diagnosed.note, "tests": tests}
 
 
 def _row_counts(model: Model, words: Words) -> list[tuple[str, str]]:
@@ -249,41 +224,40 @@ def _row_counts(model: Model, words: Words) -> list[tuple[str, str]]:
 
 
 def _lead(each: Sequence[Findings], words: Words) -> str:
-    model, glance, target = each[0].estimates.model, each[0].glance, each[0].target
-    response, rows = label(model.formula.response), words.count(model.stats.nobs)
-    # With weights, σ is that of a row of weight 1, and no row need be like that.
-    sigma = np.nan_to_num(glance.get("sigma", 0)) / math.sqrt(model.mean_weight)
-    miss = {
-        "sigma": _shown(sigma, 3),
-        "row": words("average_row" if model.spec.weights else "typical_row"),
-    }
+    found = each[0]
+    response, rows = bare(found.model.formula.response), words.count(found.model.stats.nobs)
     if len(each) > 1:
         return words("lead_quantiles", count=len(each), response=response, rows=rows)
-    if target.tau:
-        subject, share = target.subject(response, words), f"{100 * target.tau:.7g}"
-        return words("lead_quantile", response=subject, rows=rows, share=share)
-    if target.kind == "robust":
-        key = "lead_robust" if glance["sigma"] else "lead_collapsed"
-        return words(key, response=response, rows=rows, **miss)
-    share = math.floor(1000 * np.nan_to_num(glance["r_squared"]) + 0.5) / 10
-    return words(
-        "lead" if model.formula.intercept else "lead_uncentred",
-        share=f"{min(share, 99.9) if glance['deviance'] else share:g}",
-        response=response,
-        rows=rows,
-        **miss,
+    lead = _said(found.lead, words, response=found.target.subject(response, words), rows=rows)
+    miss = (
+        words("median_miss", miss=words.amount(found.miss), response=response) if found.miss else ""
     )
+    return f"{lead} {miss}".strip()
 
 
-def _anova_rows(table: pl.DataFrame) -> list[tuple[Any, ...]]:
-    return table.head(min(LISTED_TERMS, len(table) - 1)).vstack(table[-1]).rows()
+def _cautions(each: Sequence[Findings], words: Words) -> list[str]:
+    said = [_said(caution, words) for found in each for caution in found.cautions]
+    if (checks := each[0].checks) and each[0].covariance:
+        tests = meanings(each[0].model, each[0].covariance, checks.tests, words)
+        swaying = checks.tests["test"].is_in([diagnostics.INFLUENCE, diagnostics.LEVERAGE])
+        said += [text for (text, _), sways in zip(tests, swaying, strict=True) if sways][:2]
+    return list(dict.fromkeys(said))
+
+
+def _anova_rows(model: Model, table: pl.DataFrame) -> list[tuple[Any, ...]]:
+    names = {
+        ":".join(t): ":".join(bare(model.formula.variables[v]) for v in t)
+        for t in model.formula.terms
+    }
+    table = table.head(min(LISTED_TERMS, len(table) - 1)).vstack(table[-1])
+    return [(names.get(term, term), *rest) for term, *rest in table.rows()]
 
 
 def write_report(each: Sequence[Findings], path: PathLike, words: Words, title: str | None) -> None:
     """The page of `report`: about one fit, or about several quantiles of one model."""
     found, is_alone = each[0], len(each) == 1
-    estimates, model = found.estimates, found.estimates.model
-    response = label(model.formula.response)
+    model, response = found.model, bare(found.model.formula.response)
+    chosen = each[len(each) // 2].strongest(EQUATION_TERMS)
     write_page(
         "fit.html",
         model,
@@ -292,18 +266,21 @@ def write_report(each: Sequence[Findings], path: PathLike, words: Words, title: 
         title=title or words("report_title", response=response),
         kind=words(f"report_kind_{found.target.kind}"),
         lead=_lead(each, words),
+        cautions=_cautions(each, words),
         equations=[
-            (f.target.subject(response, words), _equation(f.estimates, words)) for f in each
+            (f.target.subject(response, words), equation(model, f.coefficients, chosen, words))
+            for f in each
         ],
+        omitted=_omitted(found, chosen, words),
         has_rows=model.source is not None,
-        effects=found.effects and _effects(estimates, found.effects, words),
+        effects=_effects(found, words),
         process=None if is_alone else _process(each, words),
         tables=[_coefficients(one, is_alone, words) for one in each],
-        quality=[figure for one in each for figure in _quality(one, words)],
-        anova=None if found.anova is None else _anova_rows(found.anova),
-        checks=found.checks and _checks(estimates, found.checks, words),
+        quality=[figure for one in each for figure in _measures(one, words)],
+        anova=None if found.anova is None else _anova_rows(model, found.anova),
+        checks=found.checks and _checks(found, found.checks, words),
         row_counts=_row_counts(model, words),
         command=command(model, *found.call),
-        number=_shown,
-        p=_p,
+        number=words.number,
+        p=functools.partial(_p, words),
     )

@@ -9,6 +9,7 @@ import jinja2
 
 from timsah.base.version import __version__
 from timsah.base.writing import PathLike, replacing
+from timsah.design.schema import EVERY_FACTOR
 from timsah.matrix.model import Model
 from timsah.present.wording import Words
 
@@ -30,7 +31,9 @@ def command(model: Model, verb: str | None, function: str, options: Mapping[str,
     kept = [f"!is.na({text})" for text in spec.required if text not in model.formula.variables]
     conditions = [f"({spec.subset})", *kept] if spec.subset and kept else kept
     subset = " & ".join(conditions) or spec.subset
-    given = {"weights": spec.weights, "subset": subset, **options}
+    contrasts: Any = dict(spec.contrasts)
+    contrasts = contrasts[EVERY_FACTOR] if list(contrasts) == [EVERY_FACTOR] else contrasts
+    given = {"weights": spec.weights, "subset": subset, "contrasts": contrasts or None, **options}
     given = {name: value for name, value in given.items() if value is not None}
     if verb is None or model.source is None or not model.source.arguments:
         return (

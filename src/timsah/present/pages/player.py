@@ -15,8 +15,8 @@ from timsah.estimators.descent.settings import Settings
 from timsah.formula.syntax import label
 from timsah.inference.effects import Effects
 from timsah.present import scene
+from timsah.present.captions import sample_note
 from timsah.present.figures.cost import sketch_note
-from timsah.present.figures.effects import sample_note
 from timsah.present.pages.drawings import panels_of
 from timsah.present.pages.page import command, write_page
 from timsah.present.pages.panels import HEIGHT, WIDTH, Panel
@@ -53,10 +53,14 @@ def _outcome(run: Run, words: Words) -> str:
         return words("outcome_unknown")
     if run.diverged or run.converged:
         return words("outcome_diverged" if run.diverged else "outcome_converged", **said)
-    gap = f"{run.costs[-1] - (run.problem.least or 0):.3g}"
+    gap = words.marked(f"{run.costs[-1] - (run.problem.least or 0):.3g}")
     text, why = words("outcome_short", gap=gap, **said), obstacle(run)
     ratio = words.count(round(run.problem.condition_number))
     return f"{text} {words(f'obstacle_{why}', ratio=ratio)}" if why else text
+
+
+def _numbers(values: Sequence[float], words: Words) -> list[str]:
+    return [words.marked(number(value)) for value in values]
 
 
 def _rows(run: Run, steps: Integers) -> Integers:
@@ -74,14 +78,14 @@ def _frames(run: Run, rows: Integers, panels: Sequence[Panel], words: Words) -> 
     if run.rate_falls:
         rule += " " + words("falling_note")
     if isinstance(cost := run.problem.cost, Huber):
-        rule += " " + words("corner_note", corner=number(cost.corner))
+        rule += " " + words("corner_note", corner=words.marked(number(cost.corner)))
     return {
         "rule": rule,
         "outcome": _outcome(run, words),
         "command": _command(run),
         "steps": run.steps[rows].tolist(),
         "labels": [f"{words(settings.unit)} {words.count(s)}" for s in run.steps[rows].tolist()],
-        "values": [list(map(number, [*run.coefs[row, :LISTED], run.costs[row]])) for row in rows],
+        "values": [_numbers([*run.coefs[row, :LISTED], run.costs[row]], words) for row in rows],
         "updates": [update_at(run, row, words) for row in rows],
         "shapes": {panel.name: [vars(frame) for frame in panel.frames] for panel in panels},
     }
@@ -93,7 +97,7 @@ def _choice(run: Run, behaviour: str, is_own: bool, words: Words) -> dict[str, A
         return {"value": run.settings.seed, "name": "".join(names), "own": is_own}
     name = ", ".join([*names, words(f"rate_{behaviour}")])
     return {
-        "value": f"{run.rate or 0:.{3 if run.settings.rate is None else 6}g}",
+        "value": words.marked(f"{run.rate or 0:.{3 if run.settings.rate is None else 6}g}"),
         "name": name,
         "own": is_own,
     }
@@ -105,7 +109,7 @@ def _limit(own: Run, words: Words) -> str:
     if not math.isfinite(own.stable_rate):
         return words("no_stable_rate")
     key = "surely_stable_rate" if own.settings.stochastic else "stable_rate"
-    return words(key, rate=rounded_down(own.stable_rate))
+    return words(key, rate=words.marked(str(rounded_down(own.stable_rate))))
 
 
 def write_player(
@@ -132,6 +136,7 @@ def write_player(
         "method": words(f"method_{own.settings.method}"),
         "cost": words(f"cost_{problem.cost.name}"),
     }
+    names = words.terms(model)
     exact = [*problem.best, problem.least or 0.0] if problem.best is not None else None
     write_page(
         "player.html",
@@ -155,9 +160,9 @@ def write_player(
         width=WIDTH,
         height=HEIGHT,
         coefficients=[
-            (words.term(n), j not in problem.free) for j, n in enumerate(model.names[:LISTED])
+            (names[n], j not in problem.free) for j, n in enumerate(model.names[:LISTED])
         ],
-        exact=exact and list(map(number, exact)),
+        exact=exact and _numbers(exact, words),
         note=" ".join(filter(None, notes)),
         runs=[_frames(*each, words) for each in zip(runs, rows, panels, strict=True)],
         command=_command(own),

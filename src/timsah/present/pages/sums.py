@@ -9,10 +9,9 @@ import numpy as np
 from timsah.estimators.descent.loop import Run
 from timsah.estimators.descent.rules import DECAY, SQUARE_DECAY
 from timsah.present.scene import coordinate_names
-from timsah.present.wording import Words
+from timsah.present.wording import MINUS, Words
 
 LISTED = 12  # coefficients
-MINUS = "\u2212"
 _SHORT = ("rate", "epsilon")  # that a person chose, and that need no trailing zeros
 
 
@@ -123,5 +122,7 @@ def update_at(run: Run, row: int, words: Words) -> list[tuple[str, list[str]]]:
             found.append((name, list(writer(run.positions[row, k], step, **own))))
     for j in run.problem.free[:LISTED] if run.problem.columns != "raw" else ():
         if lines := _converted(run, row, j):
-            found.append((words("in_own_units", name=words.term(run.model.names[j])), lines))
-    return found
+            found.append(
+                (words("in_own_units", name=words.terms(run.model)[run.model.names[j]]), lines)
+            )
+    return [(name, list(map(words.marked, lines))) for name, lines in found]

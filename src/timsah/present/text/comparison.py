@@ -1,88 +1,56 @@
-"""Models side by side, as text, Markdown, LaTeX or HTML."""
+"""Models side by side, as a table for a paper."""
 
-import html
 import math
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
+from timsah.base.errors import TimsahError, shorten, suggest
 from timsah.formula.syntax import label
 from timsah.inference.covariance.classical import CLASSICAL
-from timsah.inference.estimates import Estimates
-from timsah.present.text import numbers
+from timsah.inference.covariance.covariance import Label
+from timsah.inference.hypotheses import coefficients_named
+from timsah.matrix.model import Model
+from timsah.present.text.markup import Tabular
 from timsah.present.text.printout import Printout, left, printable, right, width
 from timsah.present.wording import words_in
 
-_NOTE = "Standard errors in brackets. *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1"
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\textquotedbl{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "`": r"\textasciigrave{}",
-    "²": r"\textsuperscript{2}",
-}
+_R_MARKS = {"***": 0.001, "**": 0.01, "*": 0.05, ".": 0.1}
 
 
-def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]|~$^])", r"\\\1", html.escape(text, quote=False))
-
-
-def _latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(_LATEX)))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Printout):
     """Models side by side. `table` has each model's `tidy` rows, after a `model` column."""
 
-    _sections: Sequence[Sequence[Sequence[str]]]  # the heading, the coefficients, the statistics
 
-    def to_markdown(self) -> str:
-        """As a Markdown table."""
-        rows = [
-            [_markdown(cell.strip()) for cell in row] for part in self._sections for row in part
-        ]
-        rows.insert(1, [":--", *["--:"] * (len(rows[0]) - 1)])
-        return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{_markdown(_NOTE)}\n"
+@dataclass(frozen=True, eq=False)
+class Compared:
+    """One column of a comparison. An estimator that has no standard errors has no `errors`."""
 
-    def to_latex(self) -> str:
-        """As a LaTeX tabular, which needs no package."""
-        count = len(self._sections[0][0])
-        lines = [rf"\begin{{tabular}}{{l{'c' * (count - 1)}}}", r"\hline"]
-        for part in self._sections:
-            lines += [" & ".join(_latex(cell.strip()) for cell in row) + r" \\" for row in part]
-            lines.append(r"\hline")
-        note = rf"\multicolumn{{{count}}}{{l}}{{\footnotesize {_latex(_NOTE)}}} \\"
-        return "\n".join([*lines, note, r"\end{tabular}", ""])
+    model: Model
+    errors: Label | None
+    tidy: pl.DataFrame
+    statistics: Mapping[str, str]  # by the name of their row
 
-    def to_html(self) -> str:
-        """As an HTML table."""
-        text = '<table class="tex2jax_ignore mathjax_ignore">'
-        for k, part in enumerate(self._sections):
-            group, tag = ("tbody", "td") if k else ("thead", "th")
-            rows = (
-                f'<tr><th style="text-align:left">{html.escape(name)}</th>'
-                + "".join(f"<{tag}>{html.escape(cell.strip())}</{tag}>" for cell in cells)
-                + "</tr>\n"
-                for name, *cells in part
-            )
-            text += f'<{group} style="border-top:1px solid">\n{"".join(rows)}</{group}>'
-        span = len(self._sections[0][0])
-        note = f'<tfoot><tr><td colspan="{span}">{html.escape(_NOTE)}</td></tr></tfoot>'
-        return f"{text}{note}</table>\n"
 
-    def _repr_html_(self) -> str:
-        return self.to_html()
+@dataclass(frozen=True)
+class Choices:
+    """The options of `compare`."""
+
+    digits: int
+    keep: Sequence[str] | None = None
+    drop: Sequence[str] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    stars: Sequence[float] | None = None
+    caption: str = ""
+
+    @property
+    def marks(self) -> dict[str, float]:
+        """Each mark's level, the strictest first."""
+        if self.stars is None:
+            return _R_MARKS
+        levels = sorted(set(self.stars))
+        return {"*" * (len(levels) - k): level for k, level in enumerate(levels)}
 
 
 def _number(value: float, digits: int) -> str:
@@ -92,56 +60,86 @@ def _number(value: float, digits: int) -> str:
     return f"{value:.{digits}f}" if fixed else f"{value:#.{digits}g}"
 
 
-@dataclass(frozen=True, eq=False)
-class Compared:
-    """One column of a comparison."""
+def _named(each: Sequence[Compared], names: Sequence[str], option: str) -> Iterator[str]:
+    """The coefficients that some names of coefficients or of terms stand for."""
+    for name in names:
+        if not (found := [c for column in each for c in coefficients_named(column.model, name)]):
+            known = dict.fromkeys(
+                n for c in each for n in (*c.model.formula.labels, *c.model.names)
+            )
+            advice = suggest(name, known, "terms")
+            raise TimsahError(f"{option} names {shorten(name)!r}, which no model has. {advice}")
+        yield from found
 
-    estimates: Estimates
-    tidy: pl.DataFrame
-    statistics: Mapping[str, str]  # by the name of their row
 
-
-def _statistics(each: Sequence[Compared]) -> list[list[str]]:
-    models, labels = [c.estimates.model for c in each], [c.estimates.covariance.label for c in each]
-    rows = {"N": [str(model.stats.nobs) for model in models]}
+def _statistics(each: Sequence[Compared]) -> dict[str, list[str]]:
+    rows = {"N": [str(column.model.stats.nobs) for column in each]}
     rows |= {
         name: [c.statistics.get(name, "") for c in each] for c in each for name in c.statistics
     }
-    if any(errors != CLASSICAL for errors in labels):
-        rows["Errors"] = [words_in()(f"errors_{e.phrase}_short", **e.details) for e in labels]
-    if any(model.formula.absorbed for model in models):
-        rows["Absorbed"] = [", ".join(a.text for a in model.formula.absorbed) for model in models]
-    return [[name, *(cell + "   " for cell in cells)] for name, cells in rows.items()]
-
-
-def comparison(each: Sequence[Compared], names: Sequence[str], digits: int) -> Comparison:
-    """Each model's coefficients, errors and stars, in a column."""
-    tables = [column.tidy for column in each]
-    cells: dict[str, list[list[str]]] = {}
-    for k, table in enumerate(tables, 1):
-        for term, estimate, error, _, p_value, *_ in table.iter_rows():
-            above, below = cells.setdefault(term, [[n, *[""] * len(each)] for n in (term, "")])
-            above[k] = _number(estimate, digits) + numbers.stars(p_value).ljust(3)
-            below[k] = f"({_number(error, digits)})  " if math.isfinite(estimate) else ""
-    responses = [label(column.estimates.model.formula.response) for column in each]
-    heading = [["", *(cell + "   " for cell in row)] for row in (names, responses)]
-    parts = [heading, [row for pair in cells.values() for row in pair], _statistics(each)]
-    sections = [[list(map(printable, row)) for row in part] for part in parts]
-    margin, *rooms = (
-        max(map(width, c)) for c in zip(*(r for p in sections for r in p), strict=True)
-    )
-    lines = []
-    for part in sections:
-        lines += [
-            (
-                left(n, margin)
-                + "".join(right(c, room + 1) for c, room in zip(row, rooms, strict=True))
-            ).rstrip()
-            for n, *row in part
+    absorbed = [[node.text for node in column.model.formula.absorbed] for column in each]
+    for name in (name for names in absorbed for name in names):
+        rows[f"Absorbed: {name}"] = ["yes" if name in names else "no" for names in absorbed]
+    labels = [column.errors for column in each]
+    if any(errors not in (CLASSICAL, None) for errors in labels):
+        rows["Errors"] = [
+            words_in()(f"errors_{e.phrase}_short", **e.details) if e else "" for e in labels
         ]
-        lines.append("-" * (margin + sum(rooms) + len(rooms)))
+    if any(counts := [str(e.details.get("count", "")) if e else "" for e in labels]):
+        rows["Clusters"] = counts
+    return rows
+
+
+def _coefficients(each: Sequence[Compared], choices: Choices, room: int) -> list[list[str]]:
+    terms = [term for column in each for term in column.model.names]
+    terms = terms if choices.keep is None else list(_named(each, choices.keep, "keep"))
+    dropped, digits = set(_named(each, choices.drop, "drop")), choices.digits
+    if strays := [name for name in choices.rename if all(name not in c.model.names for c in each)]:
+        advice = suggest(
+            strays[0], dict.fromkeys(n for c in each for n in c.model.names), "coefficients"
+        )
+        raise TimsahError(f"rename names {shorten(strays[0])!r}, which no model has. {advice}")
+    # Coefficients of different models share a row if they are given one name.
+    names = {term: str(choices.rename.get(term, term)) for term in terms if term not in dropped}
+    cells = {name: [[n, *[""] * len(each)] for n in (name, "")] for name in names.values()}
+    for k, column in enumerate(each, 1):
+        for row in column.tidy.filter(pl.col("term").is_in(list(names))).iter_rows(named=True):
+            above, below = cells[names[row["term"]]]
+            if above[k]:
+                raise TimsahError(
+                    f"Two coefficients of one model are called {above[0]!r}. Rename one."
+                )
+            marks = (mark for mark, level in choices.marks.items() if row.get("p_value", 1) < level)
+            above[k] = _number(row["estimate"], digits) + next(marks, "").ljust(room)
+            if math.isfinite(row["estimate"]) and "std_error" in row:
+                below[k] = f"({_number(row['std_error'], digits)})" + " " * (room - 1)
+    return [row for pair in cells.values() for row in pair if any(row)]
+
+
+def _lines(table: Tabular) -> Iterator[str]:
+    rows = (row for part in table.sections for row in part)
+    margin, *rooms = (max(map(width, column)) for column in zip(*rows, strict=True))
+    yield from [table.caption, ""] if table.caption else ()
+    for part in table.sections:
+        for name, *cells in part:
+            padded = (right(cell, room + 1) for cell, room in zip(cells, rooms, strict=True))
+            yield (left(name, margin) + "".join(padded)).rstrip()
+        yield "-" * (margin + sum(rooms) + len(rooms))
+    yield from table.note.splitlines()
+
+
+def comparison(each: Sequence[Compared], names: Sequence[str], choices: Choices) -> Comparison:
+    """Each model's coefficients, errors and stars, in a column."""
+    pad = " " * max(map(len, [" ", *choices.marks]))
+    responses = [label(column.model.formula.response) for column in each]
+    heading = [["", *(cell + pad for cell in row)] for row in (names, responses)]
+    statistics = [[name, *(c + pad for c in cells)] for name, cells in _statistics(each).items()]
+    parts = heading, _coefficients(each, choices, len(pad)), statistics
+    legend = ", ".join(f"{mark} p < {level:g}" for mark, level in choices.marks.items())
+    note = f"Standard errors in brackets. {legend}".strip() * any(c.errors for c in each)
+    sections = [[list(map(printable, row)) for row in part] for part in parts if part]
+    table = Tabular(sections, note, printable(choices.caption), align="c")
     labelled = [
-        t.select(pl.lit(name).alias("model"), pl.all())
-        for t, name in zip(tables, names, strict=True)
+        c.tidy.select(pl.lit(n).alias("model"), pl.all()) for c, n in zip(each, names, strict=True)
     ]
-    return Comparison(pl.concat(labelled), [*lines, _NOTE], sections)
+    return Comparison(pl.concat(labelled, how="diagonal"), list(_lines(table)), table)

@@ -51,6 +51,19 @@ def estimates_and_errors(estimate: Floats, error: Floats, digits: int) -> list[l
     return [shown[: len(estimate)], shown[len(estimate) :]]
 
 
+def rounded_alike(columns: Sequence[Floats], digits: int) -> list[list[str]]:
+    """Estimates, errors and bounds, with the decimals that give the errors these digits."""
+    known = (column[np.isfinite(column) & (column != 0)] for column in (columns[1], columns[0]))
+    size = next((np.abs(values).min() for values in known if len(values)), 1.0)
+    places, every = max(0, digits - 1 - math.floor(math.log10(size))), np.concatenate(columns)
+    if places > 8 or np.abs(every[np.isfinite(every)]).max(initial=0) >= 1e15:
+        return [format_together(column, digits + 2) for column in columns]
+    return [
+        [f"{round(v, places) + 0.0:.{places}f}" if math.isfinite(v) else spell(v) for v in c]
+        for c in columns
+    ]
+
+
 def statistics(values: Floats, digits: int) -> list[str]:
     """A column of t or F values."""
     return format_together(round_to(values, min(5, digits - 1)), digits)

@@ -1,15 +1,18 @@
-"""A printout: lines and grids that show as R's text, or as HTML in a notebook."""
+"""A printout: lines and grids that show as R's text, or as Markdown, LaTeX or HTML."""
 
 import html
+import re
 import sys
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from timsah.base.arrays import Floats
+from timsah.base.writing import PathLike, format_of, replacing
 from timsah.present.text import numbers
+from timsah.present.text.markup import Tabular, latex, markdown
 
 LINE_WIDTH = 80
 # As R does, use plain signs where the terminal may have no others.
@@ -69,18 +72,11 @@ class Grid:
             lines = [f"{a} {right(b, room)}" for a, b in zip(lines, [name, *cells], strict=True)]
         yield from lines
 
-    def html(self) -> str:
-        """As an HTML table."""
-        head = "".join(f"<th>{html.escape(name)}</th>" for name, _ in self.columns)
-        body = ""
-        for k, row in enumerate(self.rows if self.rows is not None else [""]):
-            cells = "".join(
-                f"<td>{html.escape(cells[k].strip())}</td>" for _, cells in self.columns
-            )
-            body += (
-                f'<tr><th scope="row" style="text-align:left">{html.escape(row)}</th>{cells}</tr>'
-            )
-        return f"<table><thead><tr><td></td>{head}</tr></thead><tbody>{body}</tbody></table>"
+    def tabular(self) -> Tabular:
+        """For the other formats."""
+        rows = [""] if self.rows is None else list(map(printable, self.rows))
+        body = [[row, *(cells[k] for _, cells in self.columns)] for k, row in enumerate(rows)]
+        return Tabular([[["", *(name for name, _ in self.columns)]], body])
 
 
 def with_stars(grid: Grid, p_values: Floats) -> list[str | Grid]:
@@ -93,12 +89,22 @@ def with_stars(grid: Grid, p_values: Floats) -> list[str | Grid]:
     return [starred, "---", numbers.LEGEND]
 
 
-def notebook_html(blocks: Sequence[str | Grid]) -> str:
+def _parts(blocks: Sequence[str | Grid | Tabular]) -> Iterator[str | Tabular]:
+    """Tables, and lines without the wrapping that a terminal needed."""
+    for block in blocks:
+        if isinstance(block, Grid):
+            yield block.tabular()
+        elif isinstance(block, Tabular):
+            yield block
+        elif block != "---":
+            yield re.sub(r"\n *", " ", block)
+
+
+def notebook_html(blocks: Sequence[str | Grid | Tabular]) -> str:
     """Lines and grids for a notebook, whose classes stop it from reading `$` as mathematics."""
     parts = [
-        block.html() if isinstance(block, Grid) else f"<div>{html.escape(block) or '&nbsp;'}</div>"
-        for block in blocks
-        if block != "---"
+        f"<div>{html.escape(part) or '&nbsp;'}</div>" if isinstance(part, str) else part.html()
+        for part in _parts(blocks)
     ]
     style = "white-space:pre-wrap;font-variant-numeric:tabular-nums"
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'
@@ -110,15 +116,55 @@ class Printout:
 
     table: pl.DataFrame
     _blocks: Sequence[str | Grid]
+    _tabular: Tabular | None = None  # that stands for all the blocks, in the other formats
+
+    def _text(self) -> str:
+        lines = (b.lines() if isinstance(b, Grid) else [b] for b in self._blocks)
+        return "\n".join(line for block in lines for line in block)
 
     def __str__(self) -> str:
-        lines = (b.lines() if isinstance(b, Grid) else [b] for b in self._blocks)
-        text = "\n".join(line for block in lines for line in block)
         unicode = (getattr(sys.stdout, "encoding", None) or "utf").lower().startswith("utf")
-        return text if unicode else text.translate(_PLAIN_SIGNS)
+        return self._text() if unicode else self._text().translate(_PLAIN_SIGNS)
 
     def __repr__(self) -> str:
         return str(self)
 
+    @property
+    def _content(self) -> Sequence[str | Grid | Tabular]:
+        return [self._tabular] if self._tabular else self._blocks
+
+    def to_markdown(self) -> str:
+        """As Markdown."""
+        parts = (part for part in _parts(self._content) if part)
+        return (
+            "\n\n".join(markdown(p.strip()) if isinstance(p, str) else p.markdown() for p in parts)
+            + "\n"
+        )
+
+    def to_latex(self) -> str:
+        """As LaTeX that needs no package. Scripts other than Latin and Greek need LuaLaTeX."""
+        parts = [latex(p) if isinstance(p, str) else p.latex() for p in _parts(self._content) if p]
+        return (
+            "\n\n".join(f"\\noindent {part}" for part in parts) + "\n"
+            if parts[1:]
+            else parts[0] + "\n"
+        )
+
+    def to_html(self) -> str:
+        """As HTML."""
+        return notebook_html(self._content) + "\n"
+
     def _repr_html_(self) -> str:
-        return notebook_html(self._blocks)
+        return self.to_html()
+
+    def save(self, path: PathLike) -> None:
+        """Write it as the name's ending asks: .txt, .md, .tex or .html."""
+        formats: dict[str, Callable[[], str]] = {
+            "txt": lambda: self._text() + "\n",
+            "md": self.to_markdown,
+            "tex": self.to_latex,
+            "html": lambda: f'<!doctype html><meta charset="utf-8">\n{self.to_html()}',
+        }
+        text = formats[format_of(path, formats)]()
+        with replacing(path) as file:
+            file.write(text.encode(errors="replace"))

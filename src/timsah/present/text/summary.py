@@ -11,7 +11,7 @@ import polars as pl
 from timsah.base.errors import shorten
 from timsah.expressions.vocabulary import round_to
 from timsah.formula.numerals import format_together, spell
-from timsah.inference.covariance.choice import rounding_note
+from timsah.inference.covariance.choice import error_cautions
 from timsah.inference.covariance.classical import CLASSICAL
 from timsah.inference.covariance.covariance import Covariance
 from timsah.inference.estimates import Estimates
@@ -29,6 +29,13 @@ def call_text(model: Model, function: str = "lm", options: Mapping[str, str] | N
     parsed = model.schema.parsed
     nodes = {"subset": parsed.subset, "weights": parsed.weights}
     given = {name: node.text for name, node in nodes.items() if node} | dict(options or {})
+    if model.spec.contrasts:
+        pairs = (
+            f'{key} = "contr.{name}"'
+            for key, name in parsed.contrasts.items()
+            if key in model.stats.levels
+        )
+        given["contrasts"] = f"list({', '.join(pairs)})"
     data = model.source.label if model.source else "data"
     if legacy := model.schema.reading.options.get("legacy"):
         data = f'read({data}, encoding = "{legacy}")'
@@ -53,7 +60,7 @@ def residual_blocks(spread: Spread, df_residual: int, rank: int) -> Iterator[str
             numbers.zapped(spread.values, DIGITS + 1),
         )
     else:
-        names, values = list(map(str, spread.rows)), spread.values
+        names, values = list(map(printable, spread.rows)), spread.values
     if df_residual > 0:
         shown = format_together(values, DIGITS)
         yield Grid(None, [(name, [text]) for name, text in zip(names, shown, strict=True)])
@@ -137,8 +144,8 @@ def _notes(estimates: Estimates) -> Iterator[str]:
         yield printable(f"Absorbed: {', '.join(sizes)}")
     if note := errors_note(estimates.covariance):
         yield note
-    if note := rounding_note(model, estimates.covariance):
-        yield textwrap.fill(printable(note), LINE_WIDTH)
+    for caution in error_cautions(model, estimates.covariance):
+        yield textwrap.fill(printable(caution.message), LINE_WIDTH)
 
 
 def summary_printout(
@@ -156,6 +163,8 @@ def intervals_printout(table: pl.DataFrame, level: float) -> Printout:
     """The intervals of a `tidy` table, as R's `confint` prints them."""
     tails = {"conf_low": (1 - level) / 2, "conf_high": (1 + level) / 2}
     columns = [(f"{100 * p:.4g} %", format_together(table[name])) for name, p in tails.items()]
+    if "response" in table:
+        columns.insert(0, ("response", list(map(printable, table["response"]))))
     if "tau" in table:
         columns.insert(0, ("tau", format_together(table["tau"])))
     return Printout(table, ["Confidence intervals:", Grid(table["term"].to_list(), columns)])

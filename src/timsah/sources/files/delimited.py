@@ -115,6 +115,14 @@ class Delimited(TextFile):
         """The named columns."""
         return [name for name in self.shape.names if name]
 
+    def with_row_names(self) -> File:
+        """As R's write.csv and pandas' to_csv leave them."""
+        if self.shape.names[0]:
+            return self
+        twin = copy.copy(self)
+        twin.names, twin._positions = ["", *self.names], {"": 0}
+        return twin
+
     @functools.cached_property
     def _as_it_stands(self) -> bool:
         """Whether Polars can take the bytes, with no change of encoding or of line ends."""

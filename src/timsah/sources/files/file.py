@@ -56,6 +56,10 @@ class File(ABC):
         """The table whose header has these names, if it starts on another line than was thought."""
         return self
 
+    def with_row_names(self) -> "File":
+        """The file, with a first column that has no header listed under an empty name."""
+        return self
+
     def alternatives(self) -> dict[str, "File"]:
         """The other tables in the same file, by name."""
         return {}

@@ -188,6 +188,12 @@ class FileSet(Source):
         reading, types = Survey(self._distinct, _spellings, self.names).carried(request.reading)
         return replace(request, reading=reading, carried={n: types[n] for n in self.names})
 
+    def row_names(self, rows: Sequence[int]) -> list[str] | None:
+        """From a first column that every file has."""
+        named = self._with_files({file: file.with_row_names() for file in self._distinct})
+        alike = len({file.names[0] for file in named.files}) == 1
+        return Source.row_names(named, rows) if alike else None
+
     def keeping(self) -> contextlib.AbstractContextManager[Source]:
         """Typed files are as quick to read as a temporary one would be."""
         return contextlib.closing(Keeping(self, may_spill=any(file.dialect for file in self.files)))
