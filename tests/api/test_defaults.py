@@ -65,7 +65,7 @@ def test_rows_that_stand_out_are_named():
     assert legend.get_texts()[0].get_text() == "Leverage 1: row 8"
     near = tm.lm("y ~ x", {"x": np.add(x, np.arange(11) % 3), "y": np.subtract(y, x)})
     worst = near.augment()["cooksd"]
-    assert near.diagnose().table["statistic", "row"].row(4) == (worst.max(), worst.arg_max() + 1)
+    assert near.diagnose().table["statistic", "row"].row(-1) == (worst.max(), worst.arg_max() + 1)
 
 
 @pytest.mark.parametrize("options", [{}, {"vcov": "HC1"}, {"cluster": "I(x > 0):g"}])
@@ -124,7 +124,7 @@ def public_calls(folder):
         functions += [getattr(result, name) for name in dir(result) if name[0] != "_"]
     for function in filter(inspect.isroutine, functions):
         suffix = {"animate": "gif", "report": "html"}.get(function.__name__, "json")
-        yield function, given | {"path": folder / f"out.{suffix}"}
+        yield function, given | {"of": "rain", "column": "rain", "path": folder / f"out.{suffix}"}
 
 
 @pytest.mark.parametrize("wrong", [object(), [[{}]]], ids=["object", "list"])

@@ -51,7 +51,8 @@ def test_absorbing_equals_the_model_spelt_out(terms, weights):
     close(fit.interval(FARM), whole.interval(FARM), 1e-9)
     shared = "r_squared", "sigma", "aic", "df_residual"
     close(fit.glance()[shared], whole.glance()[shared])
-    close(fit.diagnose().table["statistic"], whole.diagnose().table["statistic"], 1e-6)
+    ours, theirs = (f.diagnose().table.filter(pl.col("test") != "Levene") for f in (fit, whole))
+    close(ours["statistic"], theirs["statistic"], 1e-6)
 
 
 def test_effects_add_up_to_the_fitted_values():

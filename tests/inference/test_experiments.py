@@ -78,6 +78,30 @@ def test_absorbed_factors_are_averaged_as_terms_would_be():
     assert clustered.pairs("seed").table["std_error"].is_finite().all()
 
 
+def test_groups_of_absorbed_levels_have_means_but_are_not_compared():
+    data = FARM.with_columns(diet=pl.col("plot") > "p07")
+    fit, effects = (
+        tm.lm("crop ~ diet | plot", data),
+        data.group_by("diet", "plot").agg(pl.mean("crop")),
+    )
+    close(
+        fit.means("diet").table["estimate"],
+        effects.group_by("diet").agg(pl.mean("crop")).sort("diet")["crop"],
+    )
+    assert fit.pairs("diet").table["estimate"].is_nan().all()
+
+
+def test_contrasts_change_no_slope():
+    fits = (tm.lm("crop ~ rain * I(rain > 30)", FARM, contrasts=name) for name in (None, "sum"))
+    close(*(fit.slopes("rain").table for fit in fits))
+
+
+def test_a_sum_of_many_logicals_can_be_drawn():
+    items = {f"q{k}": FARM["rain"] > 20 + k for k in range(40)}
+    fit = tm.lm(f"crop ~ soil + I({'+'.join(items)})", FARM.with_columns(**items))
+    assert "q1 = " in fit.plot("soil").get_supxlabel()
+
+
 def test_a_factor_that_is_made_in_the_formula_keeps_its_levels():
     binned = FARM.with_columns(bin=pl.col("rain") > 30)
     ours = tm.lm("crop ~ cut(rain, c(0, 30, 999)) + soil", FARM)
@@ -149,6 +173,7 @@ def test_boxcox():
     )
     assert 0.24 < low < 0.25 < high < 0.26
     assert low < power < high
+    assert "which is log(y)" in str(tm.lm("y ~ x", {"x": x[:9], "y": 2 ** x[:9]}).boxcox())
 
 
 @pytest.mark.parametrize(
@@ -206,7 +231,7 @@ def test_rows_are_named_by_an_index_or_by_row_names(tmp_path):
     frame.to_csv(tmp_path / "named.csv")
     for data in (frame, tmp_path / "named.csv"):
         fit = tm.lm("y ~ x", data)
-        assert "Row 4 (d)" in str(fit.diagnose())
+        assert 'Row 4 ("d")' in str(fit.diagnose())
         assert fit.plot_diagnostics().axes[0].texts[0].get_text() == "d"
     assert "row_name" not in tm.lm("y ~ x", frame.reset_index()).diagnose().table
 

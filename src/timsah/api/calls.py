@@ -47,7 +47,7 @@ def _is_range(value: Any) -> bool:
 # An option means the same in every call, so its name settles its type.
 _KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (
-        "formula scope lower subset cluster vcov kind direction criterion method unseen lang "
+        "formula scope lower subset cluster vcov direction criterion method unseen lang "
         "prefix columns equations combinations sep decimal encoding dates quote psi se label "
         "adjust column caption",
         _is(str),

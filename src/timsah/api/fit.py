@@ -15,7 +15,13 @@ from timsah.design.contrasting import contrasts_asked, still_used
 from timsah.design.schema import ModelSpec, parse
 from timsah.estimators.descent.cost import QuadraticCost, overridden
 from timsah.estimators.least_squares.refitting import extended, refitted
-from timsah.estimators.least_squares.solution import PERFECT, LeastSquares, least_squares, solve
+from timsah.estimators.least_squares.solution import (
+    PERFECT,
+    LeastSquares,
+    least_squares,
+    near_dependence,
+    solve,
+)
 from timsah.formula.update import updated
 from timsah.inference import anova, diagnostics, influence, levels
 from timsah.inference.augmenting import Augmenter
@@ -140,8 +146,8 @@ class Fit(Estimated):
         coefficient, in standard errors. The table is the fitted one unless `data` is given. Lazy
         data gives a `LazyFrame`.
         """
-        names, usual = self._model.names * dfbetas, influence.Influence.of(self._fit)
-        more = ["dffits"] * dffits + [f"dfbetas_{name}" for name in names]
+        names, usual = self._model.names * bool(dfbetas), influence.Influence.of(self._fit)
+        more = ["dffits"] * bool(dffits) + [f"dfbetas_{name}" for name in names]
         measure = (
             influence.Deletions(usual, influence.Partials.of(self._fit, names)) if more else usual
         )
@@ -316,8 +322,8 @@ def lm(
     if "cbind" in formula and (names := responses_of(asked := parse(spec, source.names).formula)):
         from timsah.api.responses import Fits
 
-        fits = (
-            with_errors(solve(model, tol), vcov, cluster) for model in build_models(spec, source)
-        )
+        solved = [solve(model, tol) for model in build_models(spec, source)]
+        warn_of(near_dependence(solved[0]))
+        fits = (with_errors(fit, vcov, cluster) for fit in solved)
         return cast(Fit, Fits(asked.text, dict(zip(names, fits, strict=True))))
     return with_errors(least_squares(spec, source, tol), vcov, cluster)

@@ -12,6 +12,7 @@ from timsah.api.calls import public
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing
 from timsah.base.writing import PathLike
+from timsah.design.terms import term_named
 from timsah.estimators.descent.cost import overridden
 from timsah.inference import coefficients, hypotheses, prediction
 from timsah.inference.augmenting import Augmenter
@@ -180,7 +181,7 @@ class Estimated(Predicting):
         estimates, each = self._estimates, hypotheses.spelt_out(self._estimates, equations)
         rows = hypotheses.combinations(estimates, each, equations=True)
         table = hypotheses.wald_test(estimates, hypotheses.independent(rows, each))
-        terms = [term for text in equations if (term := hypotheses.term_named(self._model, text))]
+        terms = [term for text in equations if (term := term_named(self._model.schema, text))]
         return analysis.hypothesis_printout(estimates, rows, table, self._sums_of_squares(), terms)
 
     def means(

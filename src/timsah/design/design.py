@@ -30,6 +30,12 @@ class Design:
         """How many models it serves."""
         return len(self.levels[self.layout.by[0]]) if self.layout.by else 1
 
+    @property
+    def contrasts(self) -> dict[str, str]:
+        """Of each factor among the terms."""
+        shapes = self.layout.schema.shapes
+        return {f: self.levels[f].style.contrast for f, shape in shapes.items() if shape is None}
+
     @functools.cached_property
     def slots(self) -> Integers:
         """For each entry that a row can have: its numeric column, its place, and what shifts it."""

@@ -22,7 +22,7 @@ from timsah.formula import syntax
 from timsah.formula.parser import parse_expression
 from timsah.formula.syntax import Call, Chain, Name, Node
 from timsah.formula.terms import Formula, parse_formula
-from timsah.sources.columns import Kind, Labels
+from timsah.sources.columns import Kind, Labels, Numbers
 from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Request, Source
 
@@ -212,6 +212,11 @@ class Schema:
                 if value.kind == "logical" and self.parsed.contrasts.get(node.text):
                     found[node.text] = None  # only treatment contrasts make it its own indicator
         return found
+
+    def is_logical(self, variable: Node) -> bool:
+        """Whatever its contrasts."""
+        value = Scope(Batch.empty(self.kinds), self.learnt).variable(variable)
+        return isinstance(value, Numbers) and value.kind == "logical"
 
     @functools.cached_property
     def factor_columns(self) -> dict[str, str]:

@@ -61,11 +61,10 @@ def _wald(estimates: Estimates, rows: Floats) -> float:
 
 def _with_sizes(table: pl.DataFrame, estimates: Estimates, walds: Sequence[float]) -> pl.DataFrame:
     """With partial η², and with any Wald statistics in place of the classical ones."""
-    df, sumsq = table["df"].to_numpy(), table["sumsq"].to_numpy()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        columns = {"partial_eta_squared": sumsq / (sumsq + sumsq[-1])}
-    is_effect = (df > 0) & ~table["term"].is_in([INTERCEPT]).to_numpy()
-    columns["partial_eta_squared"][~is_effect] = columns["partial_eta_squared"][-1] = np.nan
+    df = table["df"].to_numpy()
+    explained = np.where(table["term"] == INTERCEPT, np.nan, table["statistic"].to_numpy() * df)
+    with np.errstate(divide="ignore"):
+        columns = {"partial_eta_squared": 1 / (1 + df[-1] / explained)}
     if estimates.covariance.label != CLASSICAL:
         columns |= _f_tests(df, np.array([*walds, np.nan]), 1.0, estimates.covariance.df)
     return table.with_columns(map(pl.Series, columns, columns.values()))

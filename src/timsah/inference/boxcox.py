@@ -6,7 +6,8 @@ them says where the next pass should look.
 """
 
 import functools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial import Chebyshev
@@ -28,6 +29,7 @@ from timsah.sources.columns import Numbers
 
 WIDEST = 10.0  # no power beyond this is sought
 _LARGEST_EXPONENT = 100  # of y^λ, whose square must still be a float64
+_EXACT = 1e-5  # in the power; a billion rows still leave a wider interval
 _POINTS, _MOST_PASSES, _PURPOSE = 13, 30, "boxcox()"
 
 
@@ -99,6 +101,8 @@ def boxcox(fit: LeastSquares, level: float) -> BoxCox:
     require_fraction("level", level, 0.95)
     if fit.model.formula.offsets:
         raise TimsahError("An offset is in the response's units, which a power changes. Drop it.")
+    if not fit.model.formula.intercept:
+        raise TimsahError("A power shifts the response too, so boxcox needs an intercept. Add one.")
     if not has_residuals(fit):
         raise TimsahError("The fit leaves no residuals to judge a power by. Use more rows.")
     with fit.model.keeping_rows() as model:
@@ -108,12 +112,18 @@ def boxcox(fit: LeastSquares, level: float) -> BoxCox:
         ends = np.clip([-2.0, 2.0], -most, most)
         for _ in range(_MOST_PASSES):
             found = _read(Chebyshev.interpolate(likelihoods, _POINTS - 1, ends), level)
-            width = ends[1] - ends[0]
+            if (width := ends[1] - ends[0]) < _EXACT:  # some power fits to rounding
+                return replace(found, low=ends[0] - _EXACT, high=ends[1] + _EXACT)
             wanted = np.where(
                 np.isinf([found.low, found.high]),
                 ends + np.array([-width, width]),
                 [found.low, found.high],
             )
+            if abs(found.power) >= most and math.isfinite(min(abs(found.low), abs(found.high))):
+                raise TimsahError(
+                    f"The likelihood is still rising at a power of {found.power:.3g}, where the "
+                    "search ends, so no power suits. Take any large offset out of the response."
+                )
             wanted = np.clip(wanted, -most, most)
             if ends[0] <= wanted[0] and wanted[1] <= ends[1] and 2 * np.ptp(wanted) > width:
                 break

@@ -175,7 +175,12 @@ class Effects:
         given: dict[Node, Column] = {syntax.name(name): self.inputs[name] for name in names}
         typical = {n: rows_of(c, np.array([self.typical[n]])) for n, c in self.inputs.items()}
         grid = reference_grid(self.model, given, typical)
-        return Averager(self.model, grid, {node.text for node in given}, within_groups=True)
+        return Averager(
+            self.model,
+            grid,
+            {node.text for node in given},
+            range(self.model.coding.width)[self.model.shown],
+        )
 
     @functools.cached_property
     def responses(self) -> Floats:

@@ -11,9 +11,9 @@ import polars as pl
 from timsah.base import limits
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing, shorten, suggest
+from timsah.design.terms import term_named
 from timsah.formula.parser import parse_expression
-from timsah.formula.syntax import Call, Chain, Literal, Name, Node, quote
-from timsah.formula.terms import Term, parse_formula
+from timsah.formula.syntax import Call, Chain, Literal, Name, Node
 from timsah.inference.coefficients import t_tests, table_of
 from timsah.inference.distributions import f_upper
 from timsah.inference.estimates import Estimates
@@ -91,24 +91,11 @@ class _Reader:
         raise self.refuse("it must be linear: add coefficients, and multiply them only by numbers.")
 
 
-def term_named(model: Model, text: str) -> Term | None:
-    """The term that some text names, in any order. `dose` does for `factor(dose)`."""
-    try:
-        [asked] = parse_formula(f"`~` ~ {text}", ()).terms
-    except (TimsahError, ValueError):
-        return None
-    by_column = {quote(column): v for column, v in model.schema.factor_columns.items()}
-    for variables in (set(asked), {by_column.get(variable, variable) for variable in asked}):
-        if term := next((t for t in model.formula.terms if set(t) == variables), None):
-            return term
-    return None
-
-
 def coefficients_named(model: Model, text: str) -> list[str]:
     """The one that has this name, or else those of the term that does, or else none."""
     if text.strip() in model.names:
         return [text.strip()]
-    term = term_named(model, text)
+    term = term_named(model.schema, text)
     return [] if term is None else [model.coding.names[j] for j in model.coding.spans[term]]
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+import warnings
 
 import numpy as np
 from numpy.polynomial import Chebyshev
@@ -13,40 +13,51 @@ from timsah.inference.distributions import t_multiplier, t_two_sided
 ADJUSTMENTS = ("tukey", "holm", "bonferroni", "sidak", "none")
 # SciPy integrates the studentised range to about 1e-11, and takes a while over each value.
 _SMALLEST_TAIL = 1e-9
-_NODES = 48
+_NODES = 80
 
 
-def _tukey_tails(sizes: Floats, means: int, df: float) -> Floats:
-    """For |t|. Far out, Bonferroni's bound is as near as the integral."""
+def _log_tails(means: int, df: float, log_sizes: Floats) -> Floats:
+    from scipy.integrate import IntegrationWarning
     from scipy.stats import studentized_range
 
+    with warnings.catch_warnings(action="ignore", category=IntegrationWarning):
+        tails = studentized_range.sf(math.sqrt(2) * np.expm1(log_sizes), means, df)
+    return np.asarray(np.log(tails))
+
+
+@functools.lru_cache(maxsize=64)
+def _tukey_curve(means: int, df: float) -> Chebyshev:
+    furthest = math.log1p(t_multiplier(1 - _SMALLEST_TAIL, df))
+    return Chebyshev.interpolate(
+        functools.partial(_log_tails, means, df), _NODES - 1, (0, furthest)
+    )
+
+
+def _tukey_tails(sizes: Floats, means: int, df: float, tests: int) -> Floats:
+    """For |t|. Far out, Bonferroni's bound is as near as the integral."""
     single = t_two_sided(sizes, df)
     bound = np.minimum(math.comb(means, 2) * single, 1.0)
     near, tails = single > _SMALLEST_TAIL, bound.copy()
-
-    def log_tail(log_size: Floats) -> Floats:
-        return np.asarray(
-            np.log(studentized_range.sf(math.sqrt(2) * np.expm1(log_size), means, df))
-        )
-
     logs = np.log1p(sizes[near])
-    curve: Callable[[Floats], Floats] = log_tail
-    if len(np.unique(logs)) > _NODES:
-        curve = Chebyshev.interpolate(log_tail, _NODES - 1, (logs.min(), logs.max()))
-    tails[near] = np.exp(curve(logs))
+    tails[near] = np.exp(
+        _tukey_curve(means, df)(logs) if tests > _NODES else _log_tails(means, df, logs)
+    )
     return np.asarray(np.clip(tails, single, bound))
 
 
 def adjusted(
-    statistics: Floats, df: float, level: float, adjust: str, means: int
+    statistics: Floats, df: float, level: float, adjust: str, means: int, tests: int
 ) -> tuple[Floats, float]:
-    """The p-values of one family among `means` means, and how many errors an interval spans."""
+    """The p-values of one family among `means` means, and how many errors an interval spans.
+
+    `tests` counts those of all the families. For many, Tukey's tails are interpolated.
+    """
     p_values, multiplier = t_two_sided(statistics, df), t_multiplier(level, df)
     known = np.flatnonzero(~np.isnan(p_values))
     if (count := len(known)) < 2 or adjust == "none":
         return p_values, multiplier
     if adjust == "tukey":
-        p_values[known] = _tukey_tails(np.abs(statistics[known]), means, df)
+        p_values[known] = _tukey_tails(np.abs(statistics[known]), means, df, tests)
         return p_values, _tukey_multiplier(level, means, df)
     if adjust == "sidak":
         with np.errstate(divide="ignore"):

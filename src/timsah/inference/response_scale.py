@@ -35,8 +35,10 @@ def _undone(step: _Step, x: Floats) -> tuple[Floats, Floats]:
             return x - constant, np.ones_like(x)
         case "*", constant:
             return x / constant, np.full_like(x, 1 / constant)
-    power = 1 / step[1]
-    x = x if step[1] == -1 else np.maximum(x, 0.0)  # no root is negative
+        case "reciprocal", side:  # the response has one sign, so the far side of 0 means nothing
+            x = np.where(np.copysign(1, x) == side, x, np.nan)
+            return 1 / x, -1 / (x * x)
+    power, x = 1 / step[1], np.maximum(x, 0.0)  # no root is negative
     return np.float_power(x, power), power * np.float_power(x, power - 1)
 
 
@@ -46,16 +48,27 @@ class Inverse:
 
     node: Node
     steps: tuple[_Step, ...] = ()  # the outermost first
+    logged: Node | None = None  # what the outermost step is of
 
-    @property
-    def is_logarithm(self) -> bool:
-        """Whether differences become ratios."""
-        return [name for name, _ in self.steps] == ["log"]
+    def to_ratios(self) -> "Inverse":
+        """For differences: the logarithm alone, and the ratio of whatever is inside it."""
+        if not self.steps:
+            return self
+        if self.steps[0][0] != "log" or self.logged is None:
+            raise TimsahError(
+                "Differences become ratios only where the response is log(), log2() or log10() of "
+                "something. Leave out scale."
+            )
+        return Inverse(self.logged, self.steps[:1])
 
     @property
     def rises(self) -> bool:
         """Whether it keeps the order of values."""
-        falling = (constant < (name == "log") for name, constant in self.steps if name != "+")
+        falling = (
+            name == "reciprocal" or constant < (name == "log")
+            for name, constant in self.steps
+            if name != "+"
+        )
         return sum(falling) % 2 == 0
 
     def __call__(self, values: Floats) -> Floats:
@@ -71,9 +84,11 @@ class Inverse:
         """The same, with standard errors and bounds."""
         with np.errstate(all="ignore"):
             for step in self.steps:
-                if step == ("^", -1):  # a bound across 0 lies beyond every reciprocal
-                    low = np.where((values > 0) & (low < 0), 0.0, low)
-                    high = np.where((values < 0) & (high >= 0), -0.0, high)
+                if step[0] == "reciprocal":  # a bound across 0 lies beyond every reciprocal
+                    low, high = (
+                        np.where(end * step[1] <= 0, 0.0 * step[1], end) for end in (low, high)
+                    )
+                    low, high = (np.where(values * step[1] > 0, end, np.nan) for end in (low, high))
                 (values, slope), ends = _undone(step, values), _undone(step, np.array([low, high]))
                 errors, (low, high) = errors * np.abs(slope), np.sort(ends[0], axis=0)
         return values, errors, low, high
@@ -114,7 +129,7 @@ def _peeled(
 def inverse_of(model: Model, scale: str) -> Inverse:
     """For the option `scale`."""
     require_choice("scale", scale, SCALES)
-    node, steps = model.formula.response, list[_Step]()
+    node, steps, logged = model.formula.response, list[_Step](), None
     while scale == "response" and not isinstance(node, Name):
         if (found := _peeled(node, model.schema.learnt)) is None:
             if steps and len(names_in(node)) > 1:  # such as a rate, in log(deaths / people)
@@ -124,5 +139,8 @@ def inverse_of(model: Model, scale: str) -> Inverse:
                 "knows: those are of log, log2, log10, log1p, sqrt, a reciprocal, and arithmetic "
                 "with numbers. Leave out scale, and undo the transform yourself."
             )
-        node, steps = found[0], steps + found[1]
-    return Inverse(node, tuple(steps))
+        node, logged = found[0], logged if steps else found[0]
+        for step in found[1]:
+            typical = Inverse(node, tuple(steps))(np.array(model.gram.response_mean))
+            steps.append(("reciprocal", math.copysign(1, typical)) if step == ("^", -1) else step)
+    return Inverse(node, tuple(steps), logged)

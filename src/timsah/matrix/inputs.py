@@ -38,7 +38,7 @@ class Inputs:
 
     @classmethod
     def of(cls, frame: ModelFrame, keep: Mask, count: int, sums: CrossProducts) -> "Inputs":
-        """Of the `count` rows that a batch keeps."""
+        """Of the `count` rows of a batch that count as observations."""
         layout = frame.layout
         found = cls.from_sums(layout, sums, count)
         for k, node in layout.unsummed_inputs:

@@ -7,6 +7,7 @@ A column that is constant within levels, such as a chick's diet, has no slope. T
 follow such columns, by a regression across the levels: for a factor, that is the mean in its group.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,17 +27,16 @@ class LevelAverages:
     variance: Floats  # of those of y, as a multiple of σ²
 
     @classmethod
-    def of(cls, gram: Gram, count: int) -> "LevelAverages":
-        """It follows whichever of the first `count` columns are constant within levels."""
+    def of(cls, gram: Gram, columns: Sequence[int]) -> "LevelAverages":
+        """It follows whichever of these columns are constant within levels."""
         assert gram.absorbed is not None
         scaling, used = gram.scaling, ~gram.absorbed.weightless
         exponents = np.append(scaling.columns, scaling.response) - scaling.ones
         means = np.ldexp(gram.absorbed.means.hi[used, X_AND_Y], exponents)
         weights = np.ldexp(gram.absorbed.weights.hi[used], 2 * scaling.ones)
         squares = gram.within.hi.diagonal()[X], gram.column_squares(centred=False)
-        followed = np.flatnonzero(
-            (gram.varies & (squares[0] <= _CONSTANT_WITHIN * squares[1]))[:count]
-        )
+        is_constant = gram.varies & (squares[0] <= _CONSTANT_WITHIN * squares[1])
+        followed = np.array([j for j in columns if is_constant[j]], int)
         centred = means[:, followed] - means[:, followed].mean(axis=0)
         sizes = np.abs(centred).max(axis=0)
         slopes = np.linalg.pinv(centred / sizes, rcond=1e-10) / sizes[:, None]

@@ -201,16 +201,16 @@ def summarise_frame(frame: ModelFrame, steady: bool) -> SufficientStats:
     except InfiniteColumnError as error:
         raise frame.infinity(*error.args) from None
     nobs = kept = int(np.count_nonzero(keep))
-    log_weights, tallies = 0.0, None
+    log_weights, tallies, counted = 0.0, None, keep
     if (weights := frame.weights) is not None:
         tallies = _tallies(frame, keep, layout.by, weights) if layout.by else None
         if kept < frame.size or weights.min(initial=1) == 0:
-            weights = weights[keep & (weights > 0)]
+            weights = weights[counted := keep & (weights > 0)]
         nobs, log_weights = len(weights), _sum_of_logs(weights)
     levels = {f: Levels(labels.levels, labels.style) for f, labels in frame.factors.items()}
     counts = frame.size, frame.size - frame.outside - kept, kept, nobs
     order = None if steady else Fingerprint.of(frame.response)
-    undefined, inputs = frozenset(frame.scope.undefined), Inputs.of(frame, keep, kept, sums)
+    undefined, inputs = frozenset(frame.scope.undefined), Inputs.of(frame, counted, nobs, sums)
     return SufficientStats(sums, levels, *counts, log_weights, inputs, tallies, undefined, order)
 
 

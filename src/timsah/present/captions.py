@@ -53,7 +53,8 @@ def held_notes(views: Sequence[View], words: Words) -> Iterator[str]:
         *grid_notes(effects.model, (each for view in views for each in view.others), words, 13)
     ]
     if pinned := list(dict.fromkeys(name for view in views for name in view.pinned)):
-        notes.append(words("pinned_factors", names=words.listing(pinned)))
+        panels = words.listing([str(view.name) for view in views if view.pinned])
+        notes.append(words("pinned_factors", panels=panels, names=words.listing(pinned)))
     if notes and len(views) > 1:
         yield words("unless_shown")
     yield from notes

@@ -10,6 +10,7 @@ import numpy as np
 from timsah.base.errors import TimsahError, listing, warn
 from timsah.design.contrasting import still_used
 from timsah.design.layout import lay_out
+from timsah.design.positions import positions_of
 from timsah.design.schema import ModelSpec, ParsedSpec, Schema, like_the_fit, parse
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares, solve
 from timsah.formula.syntax import label
@@ -83,7 +84,12 @@ def _require_digits(old: LeastSquares, new: LeastSquares) -> None:
 def _extended(fit: LeastSquares, source: Source) -> LeastSquares:
     layout = fit.model.layout
     source, request = like_the_fit(source, layout.request)
-    if request.first_row is not None:  # positions go on counting after the old rows
+    if positions := positions_of(layout.schema.parsed.subset):
+        if not positions.are_dropped:
+            raise TimsahError(
+                "The fit's subset keeps rows by their positions, so it would keep none of these. "
+                "Fit those rows as a table of their own, and extend that."
+            )
         request = replace(request, first_row=fit.model.stats.rows)
     added = summarise(layout, source, request)
     if added.rows and not added.nobs and added.missing == added.rows:

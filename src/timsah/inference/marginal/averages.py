@@ -7,12 +7,13 @@ grows with the sum of the terms' sizes and not with the product of the factors'.
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from timsah.base.arrays import Floats
+from timsah.base.errors import TimsahError
 from timsah.design.frame import predictors
 from timsah.formula.syntax import Node
 from timsah.inference.covariance.classical import CLASSICAL
@@ -25,7 +26,7 @@ from timsah.matrix.predictor import LinearPredictor
 from timsah.sources.columns import Column, Labels, repeated, rows_of, size_of
 from timsah.sources.source import Batch
 
-_ROWS_AT_ONCE = 1 << 17
+_ROWS_AT_ONCE, _MOST_RUN = 1 << 17, 1 << 22
 _OFFSET = range(0)  # stands for the offsets among the terms' spans
 
 
@@ -79,14 +80,14 @@ def _keys(node: Node, known: Collection[str]) -> Iterator[str]:
 class Averager:
     """Averages over all of a grid but its `varying` dimensions, whose values each cell gives.
 
-    With `within_groups`, a cell takes the absorbed levels that are like it, as the chicks on one
-    diet are. That suits a picture; in a test, it would count rows as if they were chicks.
+    A cell takes the absorbed levels that are like it in the `followed` columns, as the chicks on
+    one diet are. That suits a mean; a test between diets would count rows as if they were chicks.
     """
 
     model: Model
     grid: Mapping[str, Dimension]
     varying: Collection[str]
-    within_groups: bool = False
+    followed: Sequence[int] = ()
 
     @functools.cached_property
     def _inputs(self) -> dict[str, Column]:
@@ -119,7 +120,9 @@ class Averager:
     ) -> Floats:
         """A row for each cell, with these terms' columns and then the offset."""
         shape = [size_of(self._inputs[key]) for key in averaged]
-        run, parts = math.prod(shape), []
+        if (run := math.prod(shape)) > _MOST_RUN:
+            raise TimsahError("A term has too many combinations to average. Hold some with at=.")
+        parts = []
         for start in range(0, size, step := max(1, _ROWS_AT_ONCE // run)):
             cell, *levels = np.indices([min(step, size - start), *shape]).reshape(
                 len(shape) + 1, -1
@@ -153,7 +156,7 @@ class Averager:
     @functools.cached_property
     def _levels(self) -> LevelAverages | None:
         model = self.model
-        followed = model.coding.width if self.within_groups else model.coding.hidden
+        followed = [*range(model.coding.hidden), *self.followed]
         return LevelAverages.of(model.gram, followed) if model.gram.absorbed else None
 
     def __call__(self, size: int, cells: Mapping[str, Column]) -> Averages:

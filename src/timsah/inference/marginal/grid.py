@@ -5,7 +5,9 @@ y ~ g + log(x), the grid is g in (a, b, c) by x = 2.5, whose logarithm is taken 
 """
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import math
+import numbers
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +19,6 @@ from timsah.design.schema import LOGICAL, like_the_fit, spellings
 from timsah.expressions.ordering import shown
 from timsah.expressions.vocabulary import own_column
 from timsah.formula import syntax
-from timsah.formula.numerals import spell
 from timsah.formula.syntax import Name, Node, label, names_in
 from timsah.inference.levels import restored
 from timsah.matrix.model import Model
@@ -37,6 +38,7 @@ from timsah.sources.source import Request
 from timsah.sources.tables import mapping_source
 from timsah.sources.text.dates import offsets_in
 
+_MOST_COMBINATIONS = 1 << 13  # of the inputs of one variable
 _TRUTHS = Numbers(np.array([0.0, 1.0]), "logical")
 
 
@@ -69,7 +71,8 @@ class Dimension:
         values = self.values
         if isinstance(values, Numbers) and not self.has_levels:
             if values.kind == "number":
-                return [spell(value, 7) for value in values.values]
+                each = ([f"{v:.{digits}g}" for v in values.values] for digits in (7, 12, 17))
+                return next(texts for texts in each if len(set(texts)) == len(set(values.values)))
             values = Numbers(np.round(values.clock), values.kind)
         labels = as_labels(values)
         return [shown(name, labels.style) for name in labels.levels.gather(labels.codes)]
@@ -109,12 +112,12 @@ def _at_its_mean(model: Model, node: Node) -> Column | None:
 def _stands_alone(model: Model, variable: Node, given: Collection[str]) -> bool:
     """Whether a factor such as `cut(age, 3)` takes its own levels, and not its columns' values."""
     schema, names = model.schema, set(names_in(variable))
-    if (shape := schema.shapes.get(variable.text, ())) not in (None, LOGICAL):
+    if schema.shapes.get(variable.text, ()) not in (None, LOGICAL):
         return False
     if own_column(variable) or names & {*given, *schema.factor_columns}:
         return False
     numeric = (v for v in schema.formula.predictors if schema.shapes[v.text] not in (None, LOGICAL))
-    return shape is None or names.isdisjoint(names_in(*numeric))
+    return not schema.is_logical(variable) or names.isdisjoint(names_in(*numeric))
 
 
 def reference_grid(
@@ -138,9 +141,19 @@ def reference_grid(
         elif node.name in schema.kinds:
             yield node, _TRUTHS if schema.kinds[node.name] == "logical" else None
 
+    def within_reach(found: dict[Node, Column | None]) -> dict[Node, Column | None]:
+        """A sum of 40 logicals has too many combinations to average over."""
+        sizes = (size_of(values) for node, values in found.items() if values and node not in given)
+        if math.prod(sizes) <= _MOST_COMBINATIONS:
+            return found
+        return {
+            n: v if n in given or n.text in schema.numeric_inputs else None
+            for n, v in found.items()
+        }
+
     grid = {}
     for variable in (*schema.formula.predictors, *schema.formula.offsets):
-        for node, values in inputs(variable):
+        for node, values in within_reach(dict(inputs(variable))).items():
             if (values := values or (typical or {}).get(label(node))) is None:
                 raise TimsahError(
                     f"The fit holds no usual value of {shorten(label(node))!r}. Give one, as in "
@@ -176,8 +189,16 @@ def node_named(model: Model, name: object, as_column: bool = False) -> Node:
 
 def position_of(dimension: Dimension, level: object, option: str) -> int:
     """Where a level that the user gave stands."""
+    values = dimension.values
+    if isinstance(values, Numbers) and isinstance(level, numbers.Real) and level in values.values:
+        return int((values.values == level).argmax())
     text = str(level).upper() if isinstance(level, bool | np.bool_) else str(level)
-    for spelling in (text, text.removesuffix(".0"), text.removesuffix(" 00:00:00")):
+    for spelling in (
+        text,
+        text.removesuffix(".0"),
+        text.removesuffix(" 00:00:00"),
+        f"{text} 00:00:00",
+    ):
         if spelling in dimension.texts:
             return dimension.texts.index(spelling)
     raise TimsahError(
@@ -191,8 +212,13 @@ def values_at(model: Model, at: Mapping[str, Any]) -> dict[Node, Column]:
     found, schema = {}, model.schema
     for name, values in at.items():
         node = node_named(model, name, as_column=True)
-        listed = [values] if np.ndim(values) == 0 else list(values)
-        if not listed or np.ndim(listed) != 1:
+        is_list = (
+            isinstance(values, Iterable)
+            and not isinstance(values, str)
+            and getattr(values, "ndim", 1)
+        )
+        listed = list(values) if is_list else [values]
+        if not listed or not all(isinstance(value, Hashable) for value in listed):
             raise TimsahError(f"at must give {shorten(name)!r} a value, or a list of values.")
         is_column = isinstance(node, Name)
         if not is_column or label(node) in schema.factor_columns:
@@ -203,7 +229,9 @@ def values_at(model: Model, at: Mapping[str, Any]) -> dict[Node, Column]:
             found[node] = rows_of(every, np.array(list(dict.fromkeys(places))))
             continue
         fitted = Request(schema.reading.only([label(node)]))
-        source, request = like_the_fit(mapping_source({label(node): listed}), fitted)
+        source, request = like_the_fit(
+            mapping_source({label(node): [*dict.fromkeys(listed)]}), fitted
+        )
         found[node] = next(source.parts(request))().columns[label(node)]
         if is_missing(found[node]).any():
             raise TimsahError(f"at gives {shorten(name)!r} a missing value. Give a real one.")

@@ -12,6 +12,7 @@ import polars as pl
 from timsah.base import limits
 from timsah.base.arrays import Floats, Integers
 from timsah.base.errors import TimsahError, listing, require_choice, shorten
+from timsah.design.schema import LOGICAL
 from timsah.formula.syntax import Name, Node, label
 from timsah.inference.distributions import t_multiplier
 from timsah.inference.estimates import Estimates
@@ -31,7 +32,8 @@ from timsah.sources.columns import Column, Numbers, rows_of
 
 Names = str | Sequence[str] | None
 _PAIRS_AT_ONCE = 2000
-_STEPS = 2.0 ** -np.arange(8, 40, 6)  # of a derivative, as shares of the column's span
+_STEPS = 2.0 ** -np.arange(8, 100, 6)  # of a derivative, as shares of the column's span
+_FINEST = 2.0**-46  # a step, beside the value that it is added to
 _SETTLED, _ROUNDING = 1e-7, 1e-14  # how nearly two steps' derivatives must agree
 
 
@@ -53,7 +55,7 @@ class Cells:
         nodes: list[list[Node]] = []
         for names in (of, by):
             listed = [names] if isinstance(names, str) else list(names if names is not None else ())
-            nodes.append([node_named(model, name, as_column=name in at) for name in listed])
+            nodes.append([node_named(model, name, as_column=str(name) in at) for name in listed])
         if len(set(every := nodes[0] + nodes[1])) < len(every):
             raise TimsahError(f"{listing(map(label, every))} names a predictor twice. Drop one.")
         grid = reference_grid(model, own_levels(model, every) | given)
@@ -94,9 +96,14 @@ class Cells:
         each = zip(self.dimensions, self.places, strict=True)
         return {d.node.text: rows_of(d.values, places) for d, places in each}
 
-    def averages(self) -> Averages:
-        """A row for each cell."""
-        return Averager(self.model, self.grid, self.values)(self.size, self.values)
+    def averages(self, within_groups: bool = False) -> Averages:
+        """A row for each cell. `within_groups` follows the factors that absorbed ones nest in."""
+        shapes, spans = self.model.schema.shapes, self.model.coding.spans
+        factorial = (
+            span for term, span in spans.items() if all(shapes[v] in (None, LOGICAL) for v in term)
+        )
+        followed = [j for span in factorial for j in span] * within_groups
+        return Averager(self.model, self.grid, self.values, followed)(self.size, self.values)
 
     def keys(self, taken: Sequence[str]) -> list[pl.Series]:
         """The first columns of a table, whose other columns have these names."""
@@ -139,7 +146,7 @@ def _with_bounds(
 
 def means(estimates: Estimates, cells: Cells, level: float, inverse: Inverse) -> Marginal:
     """The fit in each cell."""
-    found = inverse.around(*_with_bounds(estimates, cells.averages(), level))
+    found = inverse.around(*_with_bounds(estimates, cells.averages(within_groups=True), level))
     return Marginal("means", _table(cells, estimates, found), cells, estimates, level, inverse)
 
 
@@ -162,8 +169,9 @@ def _changes(cells: Cells, along: Dimension, span: float) -> Averages:
         if earlier is not None:
             slack = _SETTLED * np.abs(change) + _ROUNDING * np.abs(level) / step
             agree = (np.abs(change - earlier) <= slack).all(axis=1) & np.isnan(settled[:, 0])
-            settled[agree] = earlier[agree]
-            if not np.isnan(settled).any():
+            can_move = step * span > _FINEST * np.abs(middle.values)
+            settled[agree & can_move] = earlier[agree & can_move]
+            if not (np.isnan(settled[:, 0]) & can_move).any():
                 break
         earlier = change
     return centre.moved(settled[:, :-1], settled[:, -1])
@@ -178,7 +186,7 @@ def slopes(estimates: Estimates, name: str, by: Names, at: Any, level: float) ->
     node, inputs = node_named(model, name), model.stats.inputs
     if not isinstance(node, Name) or node.text not in inputs.names:
         raise TimsahError(
-            f"{shorten(name)!r} is a factor here, so it has no slope. Use means() or pairs()."
+            f"{shorten(label(node))!r} is a factor here, so it has no slope. Use means()."
         )
     cells = Cells.asked(model, None, by, at)
     if len(along := cells.grid[node.text]) > 1 and along not in cells.by:
@@ -239,8 +247,7 @@ def pairs(
 ) -> Marginal:
     """Differences between cells. Each group of `by` is a family of its own."""
     require_choice("adjust", adjust, ADJUSTMENTS)
-    if inverse.steps and not inverse.is_logarithm:
-        raise TimsahError("Only a logarithm turns differences into ratios. Leave out scale.")
+    inverse = inverse.to_ratios()
     adjust = "sidak" if adjust == "tukey" and against is not None else adjust  # Tukey's needs all
     first, second = _compared(cells, against)
     starts = np.arange(0, cells.size, count := math.prod(map(len, cells.of)))[:, None]
@@ -253,7 +260,9 @@ def pairs(
     p_values, margins = np.empty_like(values), np.empty_like(values)
     for k, family in enumerate(statistics):
         involved = len(np.union1d(first[~np.isnan(family)], second[~np.isnan(family)]))
-        p_values[k], multiplier = adjusted(family, estimates.covariance.df, level, adjust, involved)
+        p_values[k], multiplier = adjusted(
+            family, estimates.covariance.df, level, adjust, involved, statistics.size
+        )
         margins[k] = multiplier * errors[k]
     values, errors, low, high = inverse.around(values, errors, values - margins, values + margins)
     names, sign = _cell_names(cells, count), "/" if inverse.steps else "-"

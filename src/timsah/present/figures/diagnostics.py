@@ -159,8 +159,10 @@ class Diagnosed:
         for distance, dashes in ((0.5, "--"), (1, "-.")):
             height = np.sqrt(distance * self.fit.rank * (1 - hat) / hat)
             line, _ = axes.plot(hat, height, hat, -height, color=GREY, ls=dashes, linewidth=1)
-            entries.append((line, self.words("cook", distance=self.words.number(distance))))
-        canvas.legend(axes, entries)
+            if height[-1] < max(np.abs(axes.get_ylim())):  # it is in view
+                entries.append((line, self.words("cook", distance=self.words.number(distance))))
+        if entries:
+            canvas.legend(axes, entries)
         self._titles(axes, "leverage_title", "leverage", "standardised_residuals")
 
     @property

@@ -37,6 +37,7 @@ def on_axis(axes: Axes, column: Numbers) -> Any:
     if column.kind not in ("date", "datetime"):
         return column.values
     locator = matplotlib.dates.AutoDateLocator(minticks=3, maxticks=7)
+    locator.intervald[matplotlib.dates.DAILY] = [1, 7, 14]  # the others crowd each month's end
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(locator))
     days = column.values if column.kind == "date" else column.values / SECONDS_PER_DAY

@@ -71,4 +71,7 @@ def _elided(names: Sequence[str], width: int) -> list[str]:
 
 def fitted_names(names: Sequence[str], width: int, lines: int = 2) -> list[str]:
     """Names on a few lines of about `width` characters, all still different."""
-    return [textwrap.fill(name, width) for name in _elided(names, lines * width)]
+    return [
+        textwrap.fill(name, width, break_long_words=len(name) > 1.6 * width)
+        for name in _elided(names, lines * width)
+    ]

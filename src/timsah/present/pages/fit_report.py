@@ -16,6 +16,7 @@ from timsah.base.errors import Caution
 from timsah.base.locks import fork_safe_lock
 from timsah.base.writing import PathLike
 from timsah.design.coding import INTERCEPT
+from timsah.expressions import contrasts
 from timsah.inference import diagnostics
 from timsah.inference.covariance.classical import CLASSICAL
 from timsah.inference.response_scale import Inverse
@@ -87,6 +88,9 @@ def _effects(found: Findings, words: Words) -> dict[str, Any] | None:
             else "effect_caption"
         )
         caption = words(key, response=bare(response), name=view.name, split=view.split)
+        caption += f" {words('adjusted_points')}" * bool(
+            view.others or found.model.formula.absorbed
+        )
         draw = functools.partial(painter.draw, view=view, look={}, marked={})
         panels.append(_figure(draw, caption, words, *size))
     return (
@@ -156,12 +160,22 @@ def _row(row: dict[str, Any], words: Words) -> dict[str, str]:
     }
 
 
+def _codings(model: Model, words: Words) -> Iterator[str]:
+    """What numbered columns stand for."""
+    for factor, contrast in model.design.contrasts.items():
+        if contrast in contrasts.MATRICES:
+            levels = words.listing(list(map(words.level, model.design.levels[factor].shown())))
+            yield words(
+                f"contrasts_{contrast}", name=bare(model.formula.variables[factor]), levels=levels
+            )
+
+
 def _coefficients(found: Findings, is_alone: bool, words: Words) -> dict[str, Any]:
     model, names, chosen = found.model, words.terms(found.model), found.strongest(LISTED_TERMS)
     listed = found.tidy.filter(pl.col("term").is_in(chosen)).rows(named=True)
     explained = found.strongest(coefficients.MOST_COEFFICIENTS)
     said = sentences(model, found.coefficients.values, found.target, words, set(explained))
-    notes = [_omitted(found, chosen, words)]
+    notes = [_omitted(found, chosen, words), *_codings(model, words)]
     if found.covariance and (errors := found.covariance.label) != CLASSICAL:
         has_errors = found.tidy["std_error"].is_not_nan().any()
         notes.insert(

@@ -62,23 +62,32 @@ TYPE_ONE = {"df": "Df", "sumsq": "Sum Sq", "meansq": "Mean Sq", **_F_TEST}
 def anova_printout(estimates: Estimates, table: pl.DataFrame, kind: str) -> Printout:
     """As `anova` prints type I, and `car::Anova` the others, but with their effect sizes."""
     title, heads, notes = "Analysis of Variance Table", TYPE_ONE, classical_note(estimates)
+    shown = table
     if kind != "I":
         errors, title = errors_note(estimates.covariance), f"Anova Table (Type {kind} tests)"
         heads = {"df": "Df", "partial_eta_squared": "Partial eta²", **_F_TEST}
         heads = heads if errors else {"sumsq": "Sum Sq", **heads}
-        notes = (
-            [f"These are Wald tests, on {estimates.covariance.df} DF.", errors] if errors else []
+        notes = ["These are Wald tests.", errors] if errors else []
+        shown = table.with_columns(
+            df=table["df"].clone().scatter(len(table) - 1, estimates.covariance.df)
         )
     terms = table.head(-1)
-    if estimates.covariance.df > 0 and terms["sumsq"].is_nan().any():
-        notes.append(
-            "A blank test needs a combination of levels that no row has, or an aliased term."
+    if terms["sumsq"].is_nan().any() or (terms["df"] == 0).any():
+        cause = (
+            "does not vary within the absorbed levels"
+            if estimates.model.formula.absorbed
+            else "is aliased"
         )
-        notes.append("Type II tests need neither.")
+        notes.append(
+            textwrap.fill(
+                f"A blank term {cause}, or its test needs a combination of levels that no row has.",
+                LINE_WIDTH,
+            )
+        )
     if kind == "III" and (held := _held_at_zero(estimates.model)):
         notes.append(printable(f"Terms that interact with {held} are tested where that is 0."))
     response = printable(f"Response: {label(estimates.model.formula.response)}")
-    return Printout(table, [title, "", response, *anova_blocks(table, heads), *notes])
+    return Printout(table, [title, "", response, *anova_blocks(shown, heads), *notes])
 
 
 def _held_at_zero(model: Model) -> str:

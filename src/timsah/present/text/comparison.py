@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from timsah.base.errors import TimsahError, shorten, suggest
+from timsah.base.errors import TimsahError, listing, shorten, suggest
 from timsah.formula.syntax import label
 from timsah.inference.covariance.classical import CLASSICAL
 from timsah.inference.covariance.covariance import Label
@@ -80,6 +80,11 @@ def _statistics(each: Sequence[Compared]) -> dict[str, list[str]]:
     absorbed = [[node.text for node in column.model.formula.absorbed] for column in each]
     for name in (name for names in absorbed for name in names):
         rows[f"Absorbed: {name}"] = ["yes" if name in names else "no" for names in absorbed]
+    codings = [", ".join(sorted(set(column.model.design.contrasts.values()))) for column in each]
+    if len(set(codings) - {""}) > 1 or any(
+        column.model.coding.contrast_matrix(0) is not None for column in each
+    ):
+        rows["Contrasts"] = codings
     labels = [column.errors for column in each]
     if any(errors not in (CLASSICAL, None) for errors in labels):
         rows["Errors"] = [
@@ -94,13 +99,15 @@ def _coefficients(each: Sequence[Compared], choices: Choices, room: int) -> list
     terms = [term for column in each for term in column.model.names]
     terms = terms if choices.keep is None else list(_named(each, choices.keep, "keep"))
     dropped, digits = set(_named(each, choices.drop, "drop")), choices.digits
-    if strays := [name for name in choices.rename if all(name not in c.model.names for c in each)]:
-        advice = suggest(
-            strays[0], dict.fromkeys(n for c in each for n in c.model.names), "coefficients"
-        )
-        raise TimsahError(f"rename names {shorten(strays[0])!r}, which no model has. {advice}")
+    renamed = {}
+    for name, new in choices.rename.items():
+        if len(found := set(_named(each, [name], "rename"))) > 1:
+            raise TimsahError(
+                f"rename takes coefficients, and {shorten(name)!r} has {listing(sorted(found))}."
+            )
+        renamed[found.pop()] = new
     # Coefficients of different models share a row if they are given one name.
-    names = {term: str(choices.rename.get(term, term)) for term in terms if term not in dropped}
+    names = {term: str(renamed.get(term, term)) for term in terms if term not in dropped}
     cells = {name: [[n, *[""] * len(each)] for n in (name, "")] for name in names.values()}
     for k, column in enumerate(each, 1):
         for row in column.tidy.filter(pl.col("term").is_in(list(names))).iter_rows(named=True):

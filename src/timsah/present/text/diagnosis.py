@@ -41,7 +41,7 @@ def _meaning(
 ) -> tuple[str, bool]:
     key, name = KEYS[row["test"]], row.get("row_name")
     blanks = {
-        "row": f"{row['row']:.0f}" + f" ({name})" * bool(name),
+        "row": f"{row['row']:.0f}" + f' ("{name}")' * bool(name),
         "groups": " × ".join(bare(model.formula.variables[v]) for v in levene_groups(model)),
     }
     if row["test"] in (INFLUENCE, LEVERAGE):

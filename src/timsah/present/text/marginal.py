@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from timsah.formula.numerals import format_together, spell
-from timsah.formula.syntax import names_in
+from timsah.formula.numerals import format_together
+from timsah.formula.syntax import Chain, names_in
 from timsah.inference.boxcox import BoxCox
 from timsah.inference.marginal.grid import Dimension
 from timsah.inference.marginal.tables import Marginal
@@ -17,7 +17,7 @@ from timsah.matrix.model import Model
 from timsah.present.captions import grid_notes
 from timsah.present.text import numbers
 from timsah.present.text.printout import LINE_WIDTH, Grid, printable
-from timsah.present.text.summary import DIGITS, errors_note
+from timsah.present.text.summary import DIGITS, errors_note, tail_names
 from timsah.present.wording import bare, words_in
 
 _METHODS = {"tukey": "Tukey's", "holm": "Holm's", "bonferroni": "Bonferroni's", "sidak": "Sidak's"}
@@ -66,11 +66,24 @@ def marginal_notes(found: Marginal) -> Iterator[str]:
         yield f"{what} are adjusted by {_METHODS[found.adjust]} method{intervals}, for {scope}."
     elif found.family > 1:
         yield "P-values and intervals are not adjusted for the number of comparisons."
+    for each in (d for d in found.cells.dimensions if not d.has_levels and not d.is_chosen):
+        yield (
+            f"{bare(each.node)} is a number in the model, so it is taken at its mean. Give other "
+            f"values with at=, or fit factor({each.node.text})."
+        )
+    nests = model.formula.absorbed and np.isnan(found.estimates.coef).any()
+    if nests and found.kind == "means":
+        yield (
+            "Where absorbed levels lie within a group, its mean is over its own. The errors are "
+            "for those very levels, and do not allow for how levels vary."
+        )
     if table["estimate"].is_nan().any():
         yield (
             "NaN cannot be estimated: it needs a combination of values that no row has, or a term "
             "that is aliased or undefined there."
         )
+        if nests:
+            yield "To compare groups of absorbed levels, cluster by them in place of absorbing."
     if model.formula.absorbed and (table["std_error"].is_nan() & ~table["estimate"].is_nan()).any():
         yield "Robust errors do not cover absorbed effects, so only differences have errors."
 
@@ -80,7 +93,7 @@ def _grid(found: Marginal, rows: Sequence[str], table: pl.DataFrame) -> Grid:
         table["estimate", "std_error", "conf_low", "conf_high"].to_numpy().T
     )
     middle, errors, *bounds = numbers.rounded_alike([estimate, error, low, high], DIGITS - 1)
-    tails = [f"{50 * (1 + sign * found.level):.4g} %" for sign in (-1, 1)]
+    tails = tail_names(found.level)
     head = "Ratio" if found.kind == "pairs" and found.inverse.steps else "Estimate"
     columns = [(head, middle), ("Std. Error", errors)]
     columns += zip(tails, bounds, strict=True)
@@ -130,11 +143,15 @@ def marginal_blocks(found: Marginal) -> list[str | Grid]:
 
 def boxcox_blocks(model: Model, found: BoxCox) -> list[str | Grid]:
     """The power, its interval, and a familiar transform within that."""
-    tails = [f"{50 * (1 + sign * found.level):.4g} %" for sign in (-1, 1)]
+    tails = tail_names(found.level)
     values = format_together(np.round([found.power, found.low, found.high], 4))
-    response = model.formula.response.text
+    node = model.formula.response
+    response = f"({node.text})" if isinstance(node, Chain) else node.text
+    rounded = next(
+        p for p in (round(found.power, k) for k in range(1, 17)) if found.low <= p <= found.high
+    )
     within = [power for power in _FAMILIAR if found.low <= power <= found.high]
-    advice = f"No familiar power lies in the interval. Try I({response}^{spell(found.power, 2)})."
+    advice = f"No familiar power lies in the interval. Try I({response}^{rounded:g})."
     if 1 in within:
         advice = "The interval includes 1, so the data is consistent with no transform."
     elif within:

@@ -19,7 +19,11 @@ _LATEX = {
     "]": "{]}",
     "*": "{*}",
     "`": r"\texttt{\char18}",
-    "²": r"\textsuperscript{2}",
+    **{
+        c: rf"\textsuperscript{{{plain}}}"
+        for c, plain in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", [*"0123456789+", "$-$"], strict=True)
+    },
+    **{c: rf"\textsubscript{{{k}}}" for k, c in enumerate("₀₁₂₃₄₅₆₇₈₉")},
     "\t": " ",
     **{
         sign: f"${name}$"

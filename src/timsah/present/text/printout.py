@@ -142,7 +142,7 @@ class Printout:
         )
 
     def to_latex(self) -> str:
-        """As LaTeX that needs no package. Scripts other than Latin and Greek need LuaLaTeX."""
+        """As LaTeX that needs no package. Other scripts and rare signs need LuaLaTeX."""
         parts = [latex(p) if isinstance(p, str) else p.latex() for p in _parts(self._content) if p]
         return (
             "\n\n".join(f"\\noindent {part}" for part in parts) + "\n"

@@ -159,10 +159,15 @@ def summary_printout(
     return Printout(table, [*blocks, *_footer(estimates, glance), ""])
 
 
+def tail_names(level: float) -> list[str]:
+    """R's headings for an interval's bounds."""
+    return [f"{50 * (1 + sign * level):.4g} %" for sign in (-1, 1)]
+
+
 def intervals_printout(table: pl.DataFrame, level: float) -> Printout:
     """The intervals of a `tidy` table, as R's `confint` prints them."""
-    tails = {"conf_low": (1 - level) / 2, "conf_high": (1 + level) / 2}
-    columns = [(f"{100 * p:.4g} %", format_together(table[name])) for name, p in tails.items()]
+    bounds = (format_together(table[name]) for name in ("conf_low", "conf_high"))
+    columns = list(zip(tail_names(level), bounds, strict=True))
     if "response" in table:
         columns.insert(0, ("response", list(map(printable, table["response"]))))
     if "tau" in table:
