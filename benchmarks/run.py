@@ -10,7 +10,15 @@ import sys
 
 import harness
 
-for module in ("in_memory", "descending", "analysing", "from_files", "by_level", "robust"):
+for module in (
+    "in_memory",
+    "descending",
+    "analysing",
+    "from_files",
+    "by_level",
+    "robust",
+    "penalties",
+):
     importlib.import_module(module)
 
 

@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from timsah.api.groups import GroupFits, lm_by
     from timsah.api.loading import load
     from timsah.api.marginal import Plottable
+    from timsah.api.penalised import PenalisedFit, lasso, ridge
     from timsah.api.quantile import QuantileFit, QuantileFits, rq
     from timsah.api.reading import Table, read
     from timsah.api.responses import Fits
     from timsah.api.robust import RobustFit, rlm
+    from timsah.api.validating import Validation, cross_validate
     from timsah.present.text.comparison import Comparison
     from timsah.present.text.printout import Printout
 
@@ -30,6 +32,7 @@ __all__ = [
     "Fit",
     "Fits",
     "GroupFits",
+    "PenalisedFit",
     "Plottable",
     "Printout",
     "QuantileFit",
@@ -38,16 +41,20 @@ __all__ = [
     "Table",
     "TimsahError",
     "TimsahWarning",
+    "Validation",
     "__version__",
     "anova",
     "compare",
+    "cross_validate",
     "datasets",
     "descend",
+    "lasso",
     "lm",
     "lm_by",
     "load",
     "plot_descents",
     "read",
+    "ridge",
     "rlm",
     "rq",
     "step",
@@ -56,6 +63,11 @@ __all__ = [
 _HOMES = {
     "Fit": "api.fit",
     "lm": "api.fit",
+    "lasso": "api.penalised",
+    "ridge": "api.penalised",
+    "PenalisedFit": "api.penalised",
+    "cross_validate": "api.validating",
+    "Validation": "api.validating",
     "Fits": "api.responses",
     "Plottable": "api.marginal",
     "lm_by": "api.groups",

@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import itertools
 import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any, TypeVar, cast
 
 from timsah.api import forks
+from timsah.api.habits import OPTIONS
 from timsah.base.errors import TimsahError, shorten
 
 Public = TypeVar("Public")
@@ -25,7 +27,8 @@ def _is_flag(value: Any) -> bool:
     return isinstance(value, int) or type(value).__name__ == "bool"  # NumPy's own
 
 
-def _is_list(value: Any) -> bool:
+def is_list(value: Any) -> bool:
+    """Whether it is a list, or any other run of values."""
     listed = isinstance(value, Sized) and isinstance(value, Iterable)
     return (
         listed and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) == 1
@@ -33,7 +36,7 @@ def _is_list(value: Any) -> bool:
 
 
 def _is_names(value: Any) -> bool:
-    return _is_list(value) and all(isinstance(name, str) for name in value)
+    return is_list(value) and all(isinstance(name, str) for name in value)
 
 
 def _is_range(value: Any) -> bool:
@@ -41,20 +44,20 @@ def _is_range(value: Any) -> bool:
         is_place = hasattr(end, "year") or type(end).__name__ in ("datetime64", "str")
         return end is None or is_place or (_is_number(end) and end - end == 0)
 
-    return _is_list(value) and len(value) == 2 and all(map(is_end, value))
+    return is_list(value) and len(value) == 2 and all(map(is_end, value))
 
 
 # An option means the same in every call, so its name settles its type.
 _KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (
-        "formula scope lower subset cluster vcov direction criterion method unseen lang "
+        "formula scope lower invalid vcov direction criterion method unseen lang "
         "prefix columns equations combinations sep decimal encoding dates quote psi se label "
         "adjust column caption",
         _is(str),
         "text",
     ),
-    ("level tol rate k", _is_number, "a number"),
-    ("tau", lambda v: _is_number(v) or _is_list(v), "a number or a list of numbers"),
+    ("level tol rate k mix", _is_number, "a number"),
+    ("tau", lambda v: _is_number(v) or is_list(v), "a number or a list of numbers"),
     (
         "steps seed batch_size digits frames groups target skip rows first_year population",
         lambda value: _is_number(value) and isinstance(value, numbers.Integral),
@@ -63,17 +66,32 @@ _KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
     ("line surface scale decorrelate every_update dffits dfbetas", _is_flag, "True or False"),
     ("band", lambda value: value is False or isinstance(value, str), "text"),
     ("keep drop", _is_names, "a list of names"),
-    ("of", lambda value: isinstance(value, str) or _is_names(value), "a name or a list of names"),
+    (
+        "of free",
+        lambda value: isinstance(value, str) or _is_names(value),
+        "a name or a list of names",
+    ),
     ("contrasts", _is(str, Mapping), "a name such as 'sum', or a mapping from factors to names"),
     ("rename", _is(Mapping), "a mapping from coefficients to their new names"),
     (
         "stars",
-        lambda v: _is_list(v) and all(map(_is_number, v)),
+        lambda v: is_list(v) and all(map(_is_number, v)),
         "a list, such as [0.1, 0.05, 0.01]",
     ),
-    ("weights", lambda v: isinstance(v, str) or _is_number(v), "text, such as '1/sd^2'"),
-    ("names labels", _is_list, "a list, with one for each"),
-    ("missing", lambda v: _is_list(v) or isinstance(v, str | numbers.Real), "a list of marks"),
+    (
+        "weights",
+        lambda v: isinstance(v, str) or _is_number(v) or is_list(v),
+        "text, such as '1/sd^2', or an array",
+    ),
+    ("subset cluster", lambda value: isinstance(value, str) or is_list(value), "text, or an array"),
+    (
+        "folds",
+        lambda v: isinstance(v, str | numbers.Integral) or is_list(v),
+        "a whole number, a column's name or an array",
+    ),
+    ("grid", is_list, "a list of numbers"),
+    ("names labels", is_list, "a list, with one for each"),
+    ("missing", lambda v: is_list(v) or isinstance(v, str | numbers.Real), "a list of marks"),
     ("sheet", _is(str, numbers.Integral), "a name or a position"),
     ("coef fixed guess", _is(Mapping), "a mapping from names to numbers"),
     ("xlim ylim", _is_range, "two finite numbers, as in (0, 10)"),
@@ -100,6 +118,10 @@ def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
     required = {p.name for p in parameters if p.default is not None}
     # `scale` is a flag of `descend`, and elsewhere a choice, which is checked where it is used.
     choices = {p.name for p in parameters if p.name == "scale" and isinstance(p.default, str)}
+    known, takes_any = (
+        {p.name for p in parameters},
+        any(p.kind == p.VAR_KEYWORD for p in parameters),
+    )
     rest = next((p for p in parameters if p.kind == p.VAR_POSITIONAL), None)
 
     @functools.wraps(function)
@@ -107,10 +129,13 @@ def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
         for name, value in (*zip(positional, arguments, strict=False), *named.items()):
             if name not in choices:
                 _check(name, value, name not in required)
+        if not takes_any and (strays := named.keys() & OPTIONS.keys() - known):
+            raise TimsahError(f"There is no option {min(strays)}. Write {OPTIONS[min(strays)]}.")
         if rest is not None and rest.annotation is str:
-            for value in arguments[len(positional) :]:
-                if not isinstance(value, str):
-                    raise TimsahError(f"Give the {rest.name} as text, each as its own argument.")
+            given = (value if is_list(value) else [value] for value in arguments[len(positional) :])
+            arguments = (*arguments[: len(positional)], *itertools.chain.from_iterable(given))
+            if not all(isinstance(value, str) for value in arguments[len(positional) :]):
+                raise TimsahError(f"Give the {rest.name} as text: one, several, or a list.")
         if forks.is_stranded(os.getpid()):
             return forks.relayed(call, arguments, named)
         return function(*arguments, **named)

@@ -7,7 +7,7 @@ from timsah.api.calls import public
 from timsah.api.fit import Fit, with_errors
 from timsah.api.quantile import QuantileFits
 from timsah.api.responses import Fits
-from timsah.api.result import Estimated
+from timsah.api.result import Presented
 from timsah.base.errors import TimsahError, require_count, require_fraction
 from timsah.inference.anova import nested
 from timsah.inference.covariance.choice import choice_of
@@ -52,7 +52,7 @@ def step(
 
 @public
 def compare(
-    *fits: Estimated | QuantileFits | Fits,
+    *fits: Presented | QuantileFits | Fits,
     names: Sequence[str] | None = None,
     digits: int = 3,
     keep: Sequence[str] | None = None,
@@ -66,7 +66,7 @@ def compare(
     `keep` and `drop` name coefficients or whole terms, and `keep` also orders them. `rename` maps
     coefficients to what the table calls them. `stars` are the levels that earn *, ** and so on.
     """
-    _require(fits, "compare", Estimated | QuantileFits | Fits, "lm(), rlm() or rq()")
+    _require(fits, "compare", Presented | QuantileFits | Fits, "lm(), lasso(), rlm() or rq()")
     each = [column for fit in fits for column in fit._compared()]
     require_count("digits", digits, 1)
     for level in stars if stars is not None else ():

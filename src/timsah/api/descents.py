@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import numpy as np
 import polars as pl
 
-from timsah.api.calls import public
+from timsah.api.arguments import with_arrays
+from timsah.api.calls import is_list, public
 from timsah.api.result import Predicting
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError
@@ -28,6 +29,7 @@ from timsah.present.text.descent import descent_blocks
 from timsah.present.text.printout import Grid
 from timsah.present.wording import words_in
 from timsah.sources.opening import open_source
+from timsah.sources.tables import is_series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -129,12 +131,12 @@ def descend(
     method: str = "batch",
     rate: float | None = None,
     steps: int | None = None,
-    start: float | Mapping[str, float] | Literal["random"] = 0,
+    start: float | Mapping[str, float] | Sequence[float] | Literal["random"] = 0,
     fixed: Mapping[str, float] | None = None,
     scale: bool | None = None,
     decorrelate: bool = False,
-    weights: str | None = None,
-    subset: str | None = None,
+    weights: Any = None,
+    subset: Any = None,
     batch_size: int | None = None,
     population: int | None = None,
     every_update: bool = False,
@@ -152,8 +154,13 @@ def descend(
     still. `every_update` records within epochs too. `seed` settles all that is random.
     """
     options = scale, decorrelate, batch_size, population, every_update, seed or 0
-    settings = Settings(cost, method, rate, steps, start, fixed, *options)
-    fit = least_squares(ModelSpec(formula, weights, subset), open_source(data))
+    first: Any = start
+    first = first.to_dict() if is_series(first) and first.index.dtype.kind != "i" else first
+    settings = Settings(
+        cost, method, rate, steps, tuple(first) if is_list(first) else first, fixed, *options
+    )
+    source, given = with_arrays(open_source(data), weights=weights, subset=subset)
+    fit = least_squares(ModelSpec(formula, **given), source)
     done = run(problem_of(fit, settings), settings)
     complain(done)
     return Descent(done)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, cast
 
 import polars as pl
 
+from timsah.api.arguments import is_array, with_arrays
 from timsah.api.calls import public
-from timsah.api.result import Estimated
+from timsah.api.estimated import Estimated
 from timsah.base.errors import TimsahError, require_choice, require_fraction, warn, warn_of
 from timsah.base.writing import PathLike
 from timsah.design.contrasting import contrasts_asked, still_used
@@ -34,12 +35,15 @@ from timsah.inference.goodness import fit_statistics
 from timsah.inference.intervals import Band, new_weights
 from timsah.inference.sampling import sample_influence, sample_partials
 from timsah.inference.spread import residual_spread
+from timsah.matrix.model import Model
 from timsah.matrix.responses import build_models, responses_of
 from timsah.present.text import analysis, summary
 from timsah.present.text.comparison import Compared
 from timsah.present.text.printout import Grid, Printout
+from timsah.present.text.table import readable
 from timsah.present.wording import words_in
 from timsah.sources.opening import open_source
+from timsah.sources.source import Source
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,6 +51,8 @@ if TYPE_CHECKING:
 
     from timsah.api.marginal import Plottable
     from timsah.estimators.descent.row_costs import Choice
+    from timsah.inference.validation import Score
+    from timsah.matrix.splits import Splits
     from timsah.present.figures.canvas import Look
     from timsah.present.pages.findings import Findings
 
@@ -55,10 +61,10 @@ class Changes(TypedDict, total=False):
     """The options of `lm` that `Fit.update` can change."""
 
     data: Any
-    weights: str | None
-    subset: str | None
+    weights: Any
+    subset: Any
     vcov: str
-    cluster: str | None
+    cluster: Any
     contrasts: str | Mapping[str, str] | None
     tol: float | None
 
@@ -70,6 +76,7 @@ class Fit(Estimated):
 
     _fit: LeastSquares
     _covariance: Covariance
+    _reads_again = False
 
     @functools.cached_property
     def _estimates(self) -> Estimates:
@@ -97,7 +104,7 @@ class Fit(Estimated):
 
     def update(self, formula: str | None = None, **options: "Unpack[Changes]") -> "Fit":
         """The fit of a changed formula, such as `". ~ . - age"`, or of changed options of `lm`."""
-        return _updated(self, formula, options)
+        return _updated(self, formula, dict(options))
 
     def extend(self, more: Any, *, client: Any = None) -> "Fit":
         """The fit of the old rows and these together, without reading the old again."""
@@ -161,7 +168,7 @@ class Fit(Estimated):
 
     def vif(self) -> pl.DataFrame:
         """`term gvif df`: how much the other terms inflate each term's variance."""
-        return anova.variance_inflation(self._fit)
+        return readable(anova.variance_inflation(self._fit))
 
     def diagnose(self) -> Printout:
         """Tests of the errors' spread, order and shape, of curvature, and of outlying rows."""
@@ -227,6 +234,11 @@ class Fit(Estimated):
     def _sums_of_squares(self) -> tuple[float, float] | None:
         return (self._fit.rss, self._fit.sigma**2) if self._covariance.label == CLASSICAL else None
 
+    def _score(self, splits: "Splits") -> "Score":
+        from timsah.inference.validation import least_squares_score
+
+        return least_squares_score(splits, self._fit.tol)
+
     def _compared(self) -> list[Compared]:
         found = self._statistics()
         rows = {"R²": f"{found['r_squared']:.3f}", "Adjusted R²": f"{found['adj_r_squared']:.3f}"}
@@ -265,11 +277,30 @@ def with_errors(fit: LeastSquares, vcov: str = "classical", cluster: str | None 
     return Fit(fit, covariance_of(fit, vcov, cluster))
 
 
-def _updated(old: Fit, change: str | None, options: Changes) -> Fit:
+def _source_for(model: Model, options: dict[str, Any]) -> Source | None:
+    """The rows of an updated fit, if they are new or gain columns. Arrays leave `options`."""
+    arrays = {
+        name: options[name]
+        for name in ("weights", "subset", "cluster")
+        if is_array(options.get(name))
+    }
+    if "data" in options:
+        source = open_source(options["data"]).recalling(model.schema.reading)
+    elif not arrays:
+        return None
+    else:
+        source = model.rows("This change to the model")
+    source, names = with_arrays(source, **arrays)
+    options |= names
+    return source
+
+
+def _updated(old: Fit, change: str | None, options: dict[str, Any]) -> Fit:
     for name in options:
         require_choice("An option", name, list(Changes.__annotations__))
     model, (vcov, cluster) = old._model, choice_of(old._covariance)
     spec, tol = model.spec, tolerance(options.get("tol", old._fit.tol))
+    source = _source_for(model, options)
     # Asking for a kind of errors by itself replaces the clustered ones, and the other way round.
     if "vcov" in options or options.get("cluster"):
         vcov, cluster = options.get("vcov", "classical"), options.get("cluster")
@@ -288,10 +319,10 @@ def _updated(old: Fit, change: str | None, options: Changes) -> Fit:
         spec = replace(spec, contrasts=contrasts_asked(options["contrasts"]))
     elif change is not None:
         spec = still_used(spec, formula)
-    if "data" in options:
-        spec = replace(spec, required=())
-        source = open_source(options["data"]).recalling(model.schema.reading)
-        return with_errors(least_squares(spec, source, tol), vcov, cluster)
+    if "data" in options and source is not None:
+        return with_errors(least_squares(replace(spec, required=()), source, tol), vcov, cluster)
+    if source is not None:
+        return with_errors(least_squares(spec, source, tol, model.schema.learnt), vcov, cluster)
     return with_errors(refitted(old._fit, spec, tol), vcov, cluster)
 
 
@@ -300,10 +331,10 @@ def lm(
     formula: str,
     data: Any,
     *,
-    weights: str | None = None,
-    subset: str | None = None,
+    weights: Any = None,
+    subset: Any = None,
     vcov: str = "classical",
-    cluster: str | None = None,
+    cluster: Any = None,
     contrasts: str | Mapping[str, str] | None = None,
     tol: float | None = None,
     client: Any = None,
@@ -311,14 +342,17 @@ def lm(
     """Fit a linear model, as R's `lm` does.
 
     `data` is a table, a dict of columns, or a path, glob or list of paths. `weights`, `subset` and
-    `cluster` are R expressions on its columns, such as `"1/sd^2"`, `"age > 30"` and `"firm"`.
+    `cluster` are R expressions on its columns, such as `"1/sd^2"`, `"age > 30"` and `"firm"`; or
+    arrays with a value for each row.
     `vcov` is classical, or HC0 to HC3. `tol=1e-7` drops nearly dependent columns by R's rule.
     `contrasts` is a name such as `"sum"` for all factors, or a mapping with one for each.
     With a Dask `client`, its workers read the files. A response of `cbind(a, b)` gives `Fits`.
     """
-    check_choice(vcov, cluster)
-    spec = ModelSpec(formula, weights, subset, contrasts=contrasts_asked(contrasts))
-    source, tol = open_source(data, client), tolerance(tol)
+    source, given = with_arrays(
+        open_source(data, client), weights=weights, subset=subset, cluster=cluster
+    )
+    check_choice(vcov, cluster := given.pop("cluster"))
+    spec, tol = ModelSpec(formula, **given, contrasts=contrasts_asked(contrasts)), tolerance(tol)
     if "cbind" in formula and (names := responses_of(asked := parse(spec, source.names).formula)):
         from timsah.api.responses import Fits
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from timsah.api.arguments import new_source, with_arrays
 from timsah.api.calls import public
 from timsah.api.fit import tolerance
 from timsah.api.result import Printed, Unseen
@@ -22,6 +23,7 @@ from timsah.inference.prediction import predicted
 from timsah.matrix.model import Model
 from timsah.present.text.groups import groups_printout
 from timsah.present.text.printout import Grid, Printout
+from timsah.present.text.table import readable
 from timsah.sources.opening import open_source
 
 
@@ -41,7 +43,7 @@ class GroupFits(Printed):
         columns = coefficients.coefficient_columns(
             Estimates.of(self._fit, classical(self._fit)), level
         )
-        return by_group(self._model, columns, self._model.names)
+        return readable(by_group(self._model, columns, self._model.names))
 
     def glance(self) -> pl.DataFrame:
         """The group columns, then each group's row of `Fit.glance`."""
@@ -53,7 +55,7 @@ class GroupFits(Printed):
 
     def predict(self, new: Any, *, unseen: Unseen = "error") -> Floats:
         """A prediction for each row of `new`, from the model of that row's group."""
-        return predicted(self._fit.predictor, open_source(new), unseen)
+        return predicted(self._fit.predictor, new_source(self._model, new), unseen)
 
     def _brief(self) -> Sequence[str | Grid]:
         return self.summary(10)._blocks
@@ -65,8 +67,8 @@ def lm_by(
     data: Any,
     by: str | Sequence[str],
     *,
-    weights: str | None = None,
-    subset: str | None = None,
+    weights: Any = None,
+    subset: Any = None,
     tol: float | None = None,
     client: Any = None,
 ) -> GroupFits:
@@ -78,5 +80,6 @@ def lm_by(
     names = list(by) if isinstance(by, list | tuple) else [by]
     if not names or not all(isinstance(name, str) and name for name in names):
         raise TimsahError("by must be a column's name, or a list of names.")
-    spec = ModelSpec(formula, weights, subset, tuple(dict.fromkeys(map(str, names))))
-    return GroupFits(least_squares(spec, open_source(data, client), tolerance(tol)))
+    source, given = with_arrays(open_source(data, client), weights=weights, subset=subset)
+    spec = ModelSpec(formula, **given, by=tuple(dict.fromkeys(map(str, names))))
+    return GroupFits(least_squares(spec, source, tolerance(tol)))

@@ -23,10 +23,18 @@ def _quantile_fits(saved: dict[str, Any]) -> Any:
     return quantile_result(*read_quantiles(saved))
 
 
+def _penalised_fit(saved: dict[str, Any]) -> Any:
+    from timsah.api.penalised import PenalisedFit
+    from timsah.storage.penalised import read_penalised
+
+    return PenalisedFit(read_penalised(saved))
+
+
 READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "lm": lambda saved: Fit(*fits.read_fit(saved)),
     "rlm": _robust_fit,
     "rq": _quantile_fits,
+    "lasso": _penalised_fit,
 }
 
 

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 import numpy as np
 import polars as pl
 
+from timsah.api.arguments import new_source
 from timsah.api.calls import public
+from timsah.api.estimated import Estimated
 from timsah.api.fit import tolerance
-from timsah.api.result import Estimated, Kind, Printed, Scale, Unseen, in_batches
+from timsah.api.result import Kind, Printed, Scale, Unseen, in_batches
 from timsah.api.starting import lasting, started
 from timsah.base import limits
 from timsah.base.arrays import Floats
@@ -32,13 +34,15 @@ from timsah.matrix.model import Model
 from timsah.present.text import robust as text
 from timsah.present.text.comparison import Compared
 from timsah.present.text.printout import Grid, Printout
+from timsah.present.text.table import readable
 from timsah.present.wording import words_in
-from timsah.sources.opening import open_source
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from timsah.inference.validation import Score
+    from timsah.matrix.splits import Splits
     from timsah.present.figures.canvas import Look
     from timsah.present.pages.findings import Findings
 
@@ -88,11 +92,21 @@ class QuantileFit(Estimated):
         return Printout(self.tidy(), self._blocks([self.tau]))
 
     def evaluate(
-        self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link"
+        self,
+        new: Any,
+        *,
+        unseen: Unseen = "error",
+        scale: Scale = "link",
+        invalid: Unseen | None = None,
     ) -> pl.DataFrame:
         """One row, `rmse mae r_squared nobs mean_loss`. The last is the one that it minimises."""
         return prediction.evaluate(
-            self._predictor, open_source(new), unseen, self._inverse(scale), self.tau
+            self._predictor,
+            new_source(self._model, new),
+            unseen,
+            self._inverse(scale),
+            invalid,
+            self.tau,
         )
 
     def _inverse(self, scale: str) -> Inverse:
@@ -107,6 +121,17 @@ class QuantileFit(Estimated):
     def save(self, path: PathLike) -> None:
         """Write the fit as JSON, exactly and without its rows. `load` reads it."""
         _save([self], self.coef, path, listed=False)
+
+    def _score(self, splits: "Splits") -> "Score":
+        from timsah.inference.validation import refitted_score
+
+        return refitted_score(
+            splits, self._start.tol, lambda start: minima(start, [self.tau])[0].coefficients
+        )
+
+    @property
+    def _title(self) -> str:
+        return f"rq at {self.tau:.9g}: {self.formula}"
 
     def _compared(self) -> list[Compared]:
         rows = {"Fit": f"tau = {self.tau:.9g}", "Loss": f"{self._minimum.loss:.6g}"}
@@ -180,7 +205,7 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
 
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
         """A row for each τ and coefficient."""
-        return pl.DataFrame(self._stacked(lambda fit: fit.tidy(level)))
+        return readable(self._stacked(lambda fit: fit.tidy(level)))
 
     def glance(self) -> pl.DataFrame:
         """A row for each τ."""
@@ -217,7 +242,11 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
 
     def predict(self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link") -> Floats:
         """A row for each row of `new`."""
-        return self._prediction(unseen, scale).table(open_source(new)).to_numpy(writable=True)
+        return (
+            self._prediction(unseen, scale)
+            .table(new_source(self._model, new))
+            .to_numpy(writable=True)
+        )
 
     def predict_batches(
         self,
@@ -229,6 +258,7 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         weights: str | float | None = None,
         unseen: Unseen = "error",
         scale: Scale = "link",
+        invalid: Unseen | None = None,
         client: Any = None,
     ) -> Iterator[pl.DataFrame]:
         """A table at a time: the columns to `keep`, and then such as `fit_0.25` for each τ."""
@@ -237,7 +267,10 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
                 "Intervals in batches are for one tau at a time. Fit that one by itself. The "
                 "fits at a low and a high tau are themselves a prediction interval."
             )
-        return in_batches(self._prediction(unseen, scale, keep), open_source(new, client))
+        return in_batches(
+            replace(self._prediction(unseen, scale, keep), invalid=invalid),
+            new_source(self._model, new, client),
+        )
 
     def interval(
         self,
@@ -254,11 +287,18 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         )
 
     def evaluate(
-        self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link"
+        self,
+        new: Any,
+        *,
+        unseen: Unseen = "error",
+        scale: Scale = "link",
+        invalid: Unseen | None = None,
     ) -> pl.DataFrame:
         """A row for each τ."""
         return pl.DataFrame(
-            self._stacked(lambda fit: fit.evaluate(new, unseen=unseen, scale=scale))
+            self._stacked(
+                lambda fit: fit.evaluate(new, unseen=unseen, scale=scale, invalid=invalid)
+            )
         )
 
     def augment(self, data: Any = None, *, prefix: str = "") -> Any:
@@ -348,8 +388,8 @@ def rq(
     tau: Any = 0.5,
     *,
     se: Literal["nid", "ker"] = "nid",
-    weights: str | None = None,
-    subset: str | None = None,
+    weights: Any = None,
+    subset: Any = None,
     tol: float | None = None,
     client: Any = None,
 ) -> QuantileFit | QuantileFits:

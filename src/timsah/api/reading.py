@@ -29,6 +29,11 @@ class Table(Files):
 
         return [path for given in self._given for path in paths_of(given)]
 
+    @property
+    def columns(self) -> list[str]:
+        """The names of its columns."""
+        return list(self._open(lazy=True).names)
+
     def collect(self) -> pl.DataFrame:
         """All the rows, as the reader understands them."""
         source = self._open(lazy=False)

@@ -13,6 +13,7 @@ from timsah.base.arrays import Floats
 from timsah.matrix.model import Model
 from timsah.present.text.comparison import Compared
 from timsah.present.text.printout import Grid, Printout, printable
+from timsah.present.text.table import readable
 
 if TYPE_CHECKING:
     from timsah.api.fit import Fit
@@ -55,7 +56,7 @@ class Fits(Printed, Mapping[str, "Fit"]):
 
     def tidy(self, level: float = 0.95) -> pl.DataFrame:
         """A row for each response and coefficient."""
-        return self._stacked([fit.tidy(level) for fit in self.values()])
+        return readable(self._stacked([fit.tidy(level) for fit in self.values()]))
 
     def glance(self) -> pl.DataFrame:
         """A row for each response."""

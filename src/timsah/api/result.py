@@ -3,23 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Unpack
 
-import numpy as np
 import polars as pl
 
+from timsah.api.arguments import new_source
 from timsah.api.calls import public
+from timsah.api.habits import no_attribute
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing
 from timsah.base.writing import PathLike
-from timsah.design.terms import term_named
 from timsah.estimators.descent.cost import overridden
-from timsah.inference import coefficients, hypotheses, prediction
+from timsah.inference import prediction
 from timsah.inference.augmenting import Augmenter
+from timsah.inference.covariance.covariance import Covariance
 from timsah.inference.effects import Companion, Effects
-from timsah.inference.estimates import Estimates
 from timsah.inference.importance import chosen_coefficients
-from timsah.inference.intervals import Band, covers_rows
+from timsah.inference.intervals import Band
 from timsah.inference.prediction import Prediction
 from timsah.inference.response_scale import Inverse, inverse_of
 from timsah.inference.spread import median_miss
@@ -27,7 +27,7 @@ from timsah.matrix.cautions import cautions_of
 from timsah.matrix.model import Model
 from timsah.matrix.passes import per_row
 from timsah.matrix.predictor import LinearPredictor
-from timsah.present.text import analysis
+from timsah.matrix.scaling import Coefficients
 from timsah.present.text.comparison import Compared
 from timsah.present.text.printout import Grid, Printout, notebook_html
 from timsah.present.wording import words_in
@@ -38,14 +38,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from timsah.api.marginal import Plottable
+    from timsah.inference.validation import Score
+    from timsah.matrix.splits import Splits
     from timsah.present.figures.canvas import Look
     from timsah.present.pages.findings import Findings
 
 Unseen = Literal["error", "nan"]
 Kind = Literal["confidence", "prediction"]
 Scale = Literal["link", "response"]
-Names = str | Sequence[str]
 
 
 @public
@@ -63,6 +63,11 @@ class Printed(ABC):
     def formula(self) -> str:
         """The formula, as R prints it."""
         return self._model.formula.text
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise no_attribute(self, name)
 
     def __repr__(self) -> str:
         return str(Printout(pl.DataFrame(), self._brief()))
@@ -87,18 +92,35 @@ class Predicting(Printed):
         """An unweighted residual for each input row; NaN where the row was left out."""
         return per_row(self._model, self._predictor, lambda rows: rows.values, "residuals()")
 
-    def predict(self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link") -> Floats:
+    def predict(
+        self,
+        new: Any,
+        *,
+        unseen: Unseen = "error",
+        scale: Scale = "link",
+        invalid: Unseen | None = None,
+    ) -> Floats:
         """A prediction for each row of `new`. `unseen="nan"` allows levels the fit never saw.
 
-        `scale="response"` undoes a logarithm, a root or a reciprocal in the response.
+        `scale="response"` undoes a logarithm, a root or a reciprocal in the response. A row
+        such as log(0) is an error, and log(-1) is NaN; `invalid` makes both an "error" or "nan".
         """
-        return prediction.predicted(self._predictor, open_source(new), unseen, self._inverse(scale))
+        return prediction.predicted(
+            self._predictor, new_source(self._model, new), unseen, self._inverse(scale), invalid
+        )
 
     def evaluate(
-        self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link"
+        self,
+        new: Any,
+        *,
+        unseen: Unseen = "error",
+        scale: Scale = "link",
+        invalid: Unseen | None = None,
     ) -> pl.DataFrame:
         """One row, `rmse mae r_squared nobs`, for the predictions of held-out rows."""
-        return prediction.evaluate(self._predictor, open_source(new), unseen, self._inverse(scale))
+        return prediction.evaluate(
+            self._predictor, new_source(self._model, new), unseen, self._inverse(scale), invalid
+        )
 
     def _inverse(self, scale: str) -> Inverse:
         return inverse_of(self._model, scale)
@@ -112,6 +134,11 @@ class Predicting(Printed):
         )
 
 
+class _Own(NamedTuple):
+    model: Model
+    coefficients: Coefficients
+
+
 def in_batches(asked: Prediction, source: Source) -> Iterator[pl.DataFrame]:
     """The tables of `predict_batches`."""
     own = {*asked.predictors, *(("lwr", "upr", "se_fit") if asked.band else ())}
@@ -121,20 +148,56 @@ def in_batches(asked: Prediction, source: Source) -> Iterator[pl.DataFrame]:
 
 
 @public
-class Estimated(Predicting):
-    """A result whose coefficients have a covariance. An estimator adds `glance` and `summary`."""
+class Presented(Predicting):
+    """A result that has tables, figures and a report. An estimator adds `glance` and `summary`."""
 
-    @property
+    _reads_again: ClassVar[bool] = True  # to fit some of its rows
+
     @abstractmethod
-    def _estimates(self) -> Estimates: ...
+    def tidy(self) -> pl.DataFrame:
+        """A row per coefficient."""
+
+    @abstractmethod
+    def _score(self, splits: "Splits") -> "Score":
+        """Its error under cross-validation."""
 
     @property
-    def _model(self) -> Model:
-        return self._estimates.model
+    def _title(self) -> str:
+        return self.formula
 
     @property
-    def _predictor(self) -> LinearPredictor:
-        return self._estimates.predictor
+    def _coef(self) -> Floats:
+        return self._predictor.coefficients.values[self._model.shown]
+
+    @property
+    def _errors(self) -> Floats | None:
+        return None
+
+    @property
+    def coef(self) -> Mapping[str, float]:
+        """The coefficients, under R's names and in R's order; NaN where aliased."""
+        return dict(zip(self._model.names, self._coef.tolist(), strict=True))
+
+    def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> Band:
+        raise TimsahError(
+            "A penalised fit has no intervals: its coefficients are biased on purpose, so those of "
+            "least squares would not hold. cross_validate() gives the size of its errors."
+        )
+
+    def _table_at(self, level: float) -> pl.DataFrame:
+        return self.tidy()
+
+    def _found(self, covariance: Covariance | None = None, **own: Any) -> "Findings":
+        """What every estimator's report has, and its `own`."""
+        from timsah.present.pages.findings import Findings
+
+        model, predictor = self._model, self._predictor
+        cautions = [*cautions_of(model.layout, model.stats), *own.pop("cautions")]
+        if model.source is not None and "effects" not in own:
+            own |= {"effects": self._effects(), "miss": median_miss(model, predictor)}
+        return Findings(
+            model, predictor.coefficients, covariance, self.tidy(), cautions=cautions, **own
+        )
 
     @abstractmethod
     def _compared(self) -> list[Compared]:
@@ -147,123 +210,6 @@ class Estimated(Predicting):
     def _augmenter(self, prefix: str) -> Augmenter:
         return Augmenter(self._predictor, prefix)
 
-    def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> Band:
-        if kind == "prediction":
-            raise TimsahError(
-                "A prediction interval needs the errors' distribution, which this estimator does "
-                "not assume. Fit rq() at two quantiles, such as tau=[0.025, 0.975]."
-            )
-        return Band.of(self._estimates, kind, level)
-
-    @property
-    def coef(self) -> Mapping[str, float]:
-        """The coefficients, under R's names and in R's order; NaN where aliased."""
-        return dict(zip(self._model.names, self._estimates.coef.tolist(), strict=True))
-
-    def tidy(self, level: float = 0.95) -> pl.DataFrame:
-        """A row per coefficient: its estimate, error, t test and confidence interval."""
-        columns = coefficients.coefficient_columns(self._estimates, level)
-        return coefficients.table_of(columns, self._model.names)
-
-    def vcov(self) -> Floats:
-        """The covariance matrix of the coefficients, in the order of `coef`."""
-        return self._estimates.covariance.toarray()[self._model.shown, self._model.shown]
-
-    def _sums_of_squares(self) -> tuple[float, float] | None:
-        """The RSS and the residual variance, where an F test compares those."""
-        return None
-
-    def test(self, *equations: str) -> Printout:
-        """The F test that some linear hypotheses all hold, such as `"wt = 2*hp"`.
-
-        A term's name, such as `"g"` or `"g:x"`, stands for all its coefficients being 0.
-        """
-        estimates, each = self._estimates, hypotheses.spelt_out(self._estimates, equations)
-        rows = hypotheses.combinations(estimates, each, equations=True)
-        table = hypotheses.wald_test(estimates, hypotheses.independent(rows, each))
-        terms = [term for text in equations if (term := term_named(self._model.schema, text))]
-        return analysis.hypothesis_printout(estimates, rows, table, self._sums_of_squares(), terms)
-
-    def means(
-        self,
-        of: Names,
-        *,
-        by: Names | None = None,
-        at: Mapping[str, Any] | None = None,
-        level: float = 0.95,
-        scale: Scale = "link",
-    ) -> "Plottable":
-        """Marginal means: the fit at each level of `of`, within each level of `by`.
-
-        Other factors are averaged with equal weights, and numbers are held at their means. `at`
-        gives other values, or chooses levels, as in `{"age": [30, 50]}`.
-        """
-        from timsah.api.marginal import marginal_printout
-        from timsah.inference.marginal.tables import Cells, means
-
-        cells = Cells.asked(self._model, of, by, at)
-        return marginal_printout(means(self._estimates, cells, level, self._inverse(scale)))
-
-    def pairs(
-        self,
-        of: Names,
-        *,
-        by: Names | None = None,
-        at: Mapping[str, Any] | None = None,
-        against: Any = None,
-        adjust: Literal["tukey", "holm", "bonferroni", "sidak", "none"] = "tukey",
-        level: float = 0.95,
-        scale: Scale = "link",
-    ) -> "Plottable":
-        """Each marginal mean less each later one; or each less that of the level `against`.
-
-        Tukey's adjustment is for all pairs, so against a control it becomes Sidak's. For a logged
-        response, `scale="response"` gives ratios.
-        """
-        from timsah.api.marginal import marginal_printout
-        from timsah.inference.marginal.tables import Cells, pairs
-
-        cells, inverse = Cells.asked(self._model, of, by, at), self._inverse(scale)
-        return marginal_printout(pairs(self._estimates, cells, against, adjust, level, inverse))
-
-    def slopes(
-        self,
-        column: str,
-        *,
-        by: Names | None = None,
-        at: Mapping[str, Any] | None = None,
-        level: float = 0.95,
-    ) -> "Plottable":
-        """The derivative of the fit along a numeric column, on the same grid as `means`."""
-        from timsah.api.marginal import marginal_printout
-        from timsah.inference.marginal.tables import slopes
-
-        return marginal_printout(slopes(self._estimates, column, by, at, level))
-
-    def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
-        """A `tidy` row for each linear combination of coefficients, such as `"wt + 2*hp"`."""
-        return hypotheses.estimate(self._estimates, combinations, level)
-
-    def interval(
-        self,
-        new: Any,
-        kind: Kind = "confidence",
-        level: float = 0.95,
-        *,
-        weights: str | float | None = None,
-        unseen: Unseen = "error",
-        scale: Scale = "link",
-    ) -> pl.DataFrame:
-        """`fit lwr upr se_fit` for each row of `new`: for its mean, or for a new observation.
-
-        A new observation's weight is the fit's own expression, unless `weights` gives another.
-        """
-        source = open_source(new)
-        band = self._band(kind, level, weights, source.names if isinstance(weights, str) else ())
-        return Prediction({"fit": self._predictor}, unseen, band, (), self._inverse(scale)).table(
-            source
-        )
-
     def predict_batches(
         self,
         new: Any,
@@ -274,17 +220,23 @@ class Estimated(Predicting):
         weights: str | float | None = None,
         unseen: Unseen = "error",
         scale: Scale = "link",
+        invalid: Unseen | None = None,
         client: Any = None,
     ) -> Iterator[pl.DataFrame]:
         """For rows of any number, a table at a time: the columns to `keep`, and then `fit`.
 
         With a `kind`, the columns of `interval` follow.
         """
-        source = open_source(new, client)
+        source = new_source(self._model, new, client)
         columns = source.names if isinstance(weights, str) else ()
         band = self._band(kind, level, weights, columns) if kind else None
         asked = Prediction(
-            {"fit": self._predictor}, unseen, band, list(dict.fromkeys(keep)), self._inverse(scale)
+            {"fit": self._predictor},
+            unseen,
+            band,
+            list(dict.fromkeys(keep)),
+            self._inverse(scale),
+            invalid,
         )
         return in_batches(asked, source)
 
@@ -327,21 +279,19 @@ class Estimated(Predicting):
         return effects_figure(effects, shaded, self._inverse(scale), columns, at, line, ax, look)
 
     def _guessed(self, guess: Mapping[str, float]) -> Effects:
-        fitted = self._estimates.coefficients.values
-        predictor = self._predictor.moved_to(overridden(self._estimates, fitted, guess, "guess"))
+        fitted = self._predictor.coefficients.values
+        predictor = self._predictor.moved_to(
+            overridden(_Own(self._model, self._predictor.coefficients), fitted, guess, "guess")
+        )
         effects = Effects.of(self._model, predictor)
         return replace(effects, companions=[Companion(self._predictor, None)], phrase="guess")
 
     def _effects(self) -> Effects:
         return replace(Effects.of(self._model, self._predictor), errors=self._errors)
 
-    @property
-    def _errors(self) -> Floats:
-        return self._estimates.covariance.standard_errors[self._model.shown]
-
     def _chosen(self, terms: Sequence[str], most: int) -> tuple[list[str], list[str]]:
         """The coefficients that were named, or else the most important; and those with no room."""
-        return chosen_coefficients(self._model, self._estimates.coef, self._errors, terms, most)
+        return chosen_coefficients(self._model, self._coef, self._errors, terms, most)
 
     def plot_coef(
         self, *terms: str, level: float = 0.95, ax: "Axes | None" = None, **look: "Unpack[Look]"
@@ -350,27 +300,8 @@ class Estimated(Predicting):
         from timsah.present.figures.coefficients import MOST_COEFFICIENTS, coefficient_figure
 
         chosen, omitted = self._chosen(terms, MOST_COEFFICIENTS)
-        table = self.tidy(level)[[self._model.names.index(name) for name in chosen]]
+        table = self._table_at(level)[[self._model.names.index(name) for name in chosen]]
         return coefficient_figure(self._model, table, omitted, level, ax, look)
-
-    def _found(self, **own: Any) -> "Findings":
-        """What every estimator's report has, and its `own`."""
-        from timsah.present.pages.findings import Findings
-
-        model, estimates = self._model, self._estimates
-        cautions = [*cautions_of(model.layout, model.stats), *own.pop("cautions")]
-        if model.source is not None and "effects" not in own:
-            own |= {"effects": self._effects(), "miss": median_miss(model, self._predictor)}
-            if covers_rows(estimates) and not np.isnan(self._errors).all():
-                own["band"] = Band.of(estimates, "confidence", 0.95)
-        return Findings(
-            model,
-            estimates.coefficients,
-            estimates.covariance,
-            self.tidy(),
-            cautions=cautions,
-            **own,
-        )
 
     def report(self, path: PathLike, *, lang: str = "en", title: str | None = None) -> None:
         """Write one HTML page about the fit, which works offline. `lang` is "en" or "tr"."""

@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING, Any, Literal
 import polars as pl
 
 from timsah.api.calls import public
+from timsah.api.estimated import Estimated
 from timsah.api.fit import tolerance
-from timsah.api.result import Estimated
 from timsah.api.starting import lasting, started
 from timsah.base.writing import PathLike
 from timsah.design.schema import ModelSpec
 from timsah.estimators.least_squares.solution import near_dependence
 from timsah.estimators.robust.psi import psi_of
-from timsah.estimators.robust.reweighting import MEstimate, m_estimate, robust_cautions
+from timsah.estimators.robust.reweighting import (
+    MEstimate,
+    m_estimate,
+    reweighted_fit,
+    robust_cautions,
+)
 from timsah.inference.augmenting import Augmenter
 from timsah.inference.coefficients import table_of
 from timsah.inference.covariance.m_estimate import error_scale, m_covariance
@@ -27,6 +32,8 @@ from timsah.present.text.comparison import Compared
 from timsah.present.text.printout import Grid, Printout
 
 if TYPE_CHECKING:
+    from timsah.inference.validation import Score
+    from timsah.matrix.splits import Splits
     from timsah.present.pages.findings import Findings
 
 
@@ -73,6 +80,19 @@ class RobustFit(Estimated):
     def _effects(self) -> Effects:
         return replace(robust_effects(self._fit, self._predictor), errors=self._errors)
 
+    def _score(self, splits: "Splits") -> "Score":
+        from timsah.inference.validation import refitted_score
+
+        return refitted_score(
+            splits,
+            self._fit.start.tol,
+            lambda start: reweighted_fit(start, self._fit.psi).coefficients,
+        )
+
+    @property
+    def _title(self) -> str:
+        return f"rlm: {self.formula}"
+
     def _compared(self) -> list[Compared]:
         rows = {"Fit": self._fit.psi.name.capitalize(), "Scale": f"{self._fit.scale:.4g}"}
         return [Compared(self._model, self._estimates.covariance.label, self.tidy(), rows)]
@@ -110,8 +130,8 @@ def rlm(
     *,
     psi: Literal["huber", "bisquare"] = "huber",
     k: float | None = None,
-    weights: str | None = None,
-    subset: str | None = None,
+    weights: Any = None,
+    subset: Any = None,
     tol: float | None = None,
     client: Any = None,
 ) -> RobustFit:

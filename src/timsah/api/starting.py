@@ -2,8 +2,10 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from timsah.api.arguments import with_arrays
 from timsah.base.errors import TimsahError, shorten
 from timsah.design.schema import ModelSpec, parse
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares
@@ -15,7 +17,9 @@ def started(
     function: str, spec: ModelSpec, data: Any, client: Any, tol: float
 ) -> Iterator[LeastSquares]:
     """Its source is parsed only once while this lasts. A result should hold `lasting(start)`."""
-    with open_source(data, client).keeping() as source:
+    source, given = with_arrays(open_source(data, client), weights=spec.weights, subset=spec.subset)
+    spec = replace(spec, **given)
+    with source.keeping() as source:
         if absorbed := parse(spec, source.names).formula.absorbed:
             raise TimsahError(
                 f"{function} cannot absorb a factor after |, which is a shortcut of least squares. "

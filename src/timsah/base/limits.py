@@ -18,3 +18,5 @@ CELL_BYTES = 1 << 20  # of a quoted cell that spans lines
 TABLE_ENTRIES = 100_000_000
 MEANS = 5_000  # combinations of levels in one table
 PAIRS = 100_000
+FOLDS = 10_000
+PENALTIES = 10_000  # in a grid

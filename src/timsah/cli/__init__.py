@@ -9,10 +9,11 @@ import sys
 import warnings
 
 from timsah.base.errors import TimsahError
+from timsah.cli.wording import as_flags
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"timsah: warning: {message}", file=sys.stderr)
+    print(f"timsah: warning: {as_flags(str(message))}", file=sys.stderr)
 
 
 def main() -> None:
@@ -36,7 +37,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except TimsahError as error:
-        sys.exit(f"timsah: {error}")
+        sys.exit(f"timsah: {as_flags(str(error))}")
     except OSError as error:
         # Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,12 +5,13 @@ import click
 import timsah as tm
 from timsah.cli.descend import descend
 from timsah.cli.fit import fit
+from timsah.cli.penalised import lasso, ridge
 from timsah.cli.robust import rlm, rq
-from timsah.cli.saved import extend, predict
+from timsah.cli.saved import evaluate, extend, predict, show
 
 
 @click.group(
-    commands=[fit, rlm, rq, predict, extend, descend],
+    commands=[fit, rlm, rq, lasso, ridge, show, predict, evaluate, extend, descend],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(tm.__version__, message="timsah %(version)s")

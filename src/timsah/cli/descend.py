@@ -27,6 +27,8 @@ def _assignments(flag: str, pairs: Sequence[str]) -> dict[str, float]:
 def _start(given: Sequence[str]) -> Any:
     if list(given) == ["random"]:
         return "random"
+    if len(given) == 1 and "," in given[0] and "=" not in given[0]:
+        return [_assignments("--start", [part])[""] for part in given[0].split(",")]
     values = _assignments("--start", given)
     return values[""] if list(values) == [""] else values
 
@@ -37,7 +39,9 @@ def _start(given: Sequence[str]) -> Any:
 @click.option("--method", default="batch", metavar="NAME", help=_METHODS)
 @click.option("--rate", type=float, help="The learning rate; chosen if left out.")
 @click.option("--steps", type=int, help="Exactly this many steps or epochs.")
-@click.option("--start", multiple=True, metavar="VALUE", help="A number, random, or NAME=VALUE.")
+@click.option(
+    "--start", multiple=True, metavar="VALUE", help="A number, a list, random, or NAME=VALUE."
+)
 @click.option("--fixed", multiple=True, metavar="NAME=VALUE", help="Hold a coefficient still.")
 @click.option("--scale/--no-scale", default=None, help="Standardise the columns, or do not.")
 @click.option("--decorrelate", is_flag=True, help="Make the columns uncorrelated too.")

@@ -9,6 +9,7 @@ import click
 import timsah as tm
 from timsah.cli import flags
 from timsah.cli.output import show, show_json, write_files
+from timsah.cli.wording import as_flags
 
 _ONE_MODEL_ONLY = (
     "cluster",
@@ -35,7 +36,22 @@ def show_fit(fit: Any, as_json: bool, level: float | None, **more: "tm.Printout"
         show_json(formula=fit.formula, coefficients=tidy, glance=glance, **tables)
     else:
         limits = [] if level is None else [intervals_printout(tidy, level)]
-        show(fit.summary(), *limits, *more.values())
+        # Only the diagnosis gives advice.
+        rest = (
+            as_flags(str(each)) if name == "diagnostics" else each for name, each in more.items()
+        )
+        show(fit.summary(), *limits, *rest)
+
+
+def run_estimator(
+    function: Any, formula: str, data: "tm.Table", given: dict[str, Any], **own: Any
+) -> None:
+    """Fit, write the files that were asked for, and print."""
+    with flags.connected(given["scheduler"]) as client:
+        options = {name: given[name] for name in ("weights", "subset", "tol") if name in given}
+        model = function(formula, data, client=client, **options, **own)
+        write_files(model, data, given)
+        show_fit(model, given["as_json"], given.get("level"))
 
 
 def _refuse(given: dict[str, Any], names: Sequence[str], remedy: str) -> None:

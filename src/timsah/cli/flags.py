@@ -13,16 +13,42 @@ import timsah as tm
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
+    """Several flags as one decorator."""
     return lambda command: functools.reduce(lambda f, wrap: wrap(f), reversed(decorators), command)
 
 
-rows = _together(
+def numbers(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[float]:
+    """The values of a flag that may repeat, or be a list."""
+    try:
+        return [float(part) for text in texts for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("give numbers such as 0.9, or a list such as 0.1,0.9.") from None
+
+
+scoring = together(
+    click.option(
+        "--scale",
+        type=click.Choice(["link", "response"]),
+        default="link",
+        help="Undo a transformed response.",
+    ),
+    click.option(
+        "--unseen", type=click.Choice(["error", "nan"]), default="error", help="For a new level."
+    ),
+    click.option(
+        "--invalid",
+        type=click.Choice(["error", "nan"]),
+        default="error",
+        help="For a row such as log(0).",
+    ),
+)
+rows = together(
     click.option("--weights", metavar="EXPR", help="Weights, as in '1/sd^2'."),
     click.option("--subset", metavar="EXPR", help="The rows to use, as in 'age > 30'."),
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-pictures = _together(
+pictures = together(
     click.option("--plot", metavar="FILE", help="Draw to a PNG, SVG or PDF file."),
     click.option("--report", metavar="PAGE.html", help="Write a page that works offline."),
     click.option(
@@ -69,11 +95,11 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
         )
         for name, (m, text) in _READING.items()
     )
-    return _together(click.argument("data", nargs=-1, required=True), *flags)(reading)
+    return together(click.argument("data", nargs=-1, required=True), *flags)(reading)
 
 
 # What every command that fits a model takes.
-estimator = _together(
+estimator = together(
     rows,
     click.option("--tol", type=float, help="1e-7 drops nearly dependent columns by R's rule."),
     click.option("--level", type=float, help="Add confidence intervals, as in 0.95."),

@@ -6,16 +6,7 @@ import click
 
 import timsah as tm
 from timsah.cli import flags
-from timsah.cli.fit import show_fit
-from timsah.cli.output import write_files
-
-
-def _run(function: Any, formula: str, data: "tm.Table", given: dict[str, Any], **own: Any) -> None:
-    with flags.connected(given["scheduler"]) as client:
-        options = {name: given[name] for name in ("weights", "subset", "tol")}
-        model = function(formula, data, client=client, **options, **own)
-        write_files(model, data, given)
-        show_fit(model, given["as_json"], given["level"])
+from timsah.cli.fit import run_estimator
 
 
 @click.command()
@@ -33,16 +24,7 @@ def rlm(formula: str, data: "tm.Table", **given: Any) -> None:
       timsah rlm "agirlik ~ uzunluk" examples/timsah.csv
       timsah rlm "price ~ area + district" sales.csv --psi bisquare --plot fit.png
     """
-    _run(tm.rlm, formula, data, given, psi=given["psi"], k=given["k"])
-
-
-def _numbers(
-    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
-) -> list[float]:
-    try:
-        return [float(part) for text in texts for part in text.split(",")] or [0.5]
-    except ValueError:
-        raise click.BadParameter("give numbers such as 0.9, or a list such as 0.1,0.9.") from None
+    run_estimator(tm.rlm, formula, data, given, psi=given["psi"], k=given["k"])
 
 
 @click.command()
@@ -50,7 +32,7 @@ def _numbers(
 @click.option(
     "--tau",
     multiple=True,
-    callback=_numbers,
+    callback=flags.numbers,
     metavar="NUMBER",
     help="The quantile, 0.5 if left out; may repeat, or be a list such as 0.1,0.5,0.9.",
 )
@@ -64,4 +46,6 @@ def rq(formula: str, data: "tm.Table", tau: list[float], **given: Any) -> None:
       timsah rq "agirlik ~ uzunluk" examples/timsah.csv
       timsah rq "delay ~ hour + carrier" "flights/*.parquet" --tau 0.5,0.9 --save model.json
     """
-    _run(tm.rq, formula, data, given, tau=tau if len(tau) > 1 else tau[0], se=given["se"])
+    run_estimator(
+        tm.rq, formula, data, given, tau=tau if tau[1:] else [*tau, 0.5][0], se=given["se"]
+    )

@@ -1,12 +1,63 @@
-"""`timsah predict` and `timsah extend`, the commands that start from a saved model."""
+"""The commands that start from a saved model: show, predict, evaluate and extend."""
 
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 import click
 
 import timsah as tm
 from timsah.cli import flags
 from timsah.cli.fit import show_fit
+from timsah.cli.output import show_json
+
+
+def _kept(given: Sequence[str], data: "tm.Table") -> list[str]:
+    """A column's own name comes first, even if it is `all` or holds a comma."""
+    columns, found = data.columns if given else [], []
+    for text in given:
+        listed = (
+            columns if text in ("all", ".", "*") else [name.strip() for name in text.split(",")]
+        )
+        found += [text] if text in columns else listed
+    return found
+
+
+@click.command()
+@click.argument("model")
+@click.option("--level", type=float, help="Add confidence intervals, as in 0.95.")
+@flags.as_json
+def show(model: str, level: float | None, as_json: bool) -> None:
+    """Print a saved model's summary.
+
+    \b
+    Example:
+      timsah show model.json --json
+    """
+    if not hasattr(fit := tm.load(model), "interval") and level is not None:
+        raise tm.TimsahError("--level is for fits that have standard errors. Leave it out.")
+    show_fit(fit, as_json, level)
+
+
+@click.command()
+@click.argument("model")
+@flags.scoring
+@flags.as_json
+@flags.data
+def evaluate(model: str, data: "tm.Table", as_json: bool, **options: Any) -> None:
+    """Score a saved model on rows that have the response.
+
+    \b
+    Example:
+      timsah evaluate model.json held_out.csv --scale response
+    """
+    from timsah.present.text.table import Readable
+
+    table = tm.load(model).evaluate(data, **options)
+    if as_json:
+        show_json(**{"scores": table} if "tau" in table else table.row(0, named=True))
+    else:
+        print(str(Readable(table)).partition("\n")[2])
 
 
 @click.command()
@@ -14,23 +65,21 @@ from timsah.cli.fit import show_fit
 @click.option("--interval", type=click.Choice(["confidence", "prediction"]), help="Add bounds.")
 @click.option("--level", type=float, default=0.95, help="Their confidence level; 0.95 if left out.")
 @click.option("--weights", metavar="EXPR", help="New rows' weights, if not as in the fit.")
-@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column over; may repeat.")
 @click.option(
-    "--unseen", type=click.Choice(["error", "nan"]), default="error", help="For a new level."
+    "--keep", multiple=True, metavar="A,B|all", help="Copy these columns over; may repeat."
 )
-@click.option("--output", metavar="FILE", help="A CSV, TSV or Parquet file to write.")
+@flags.scoring
+@click.option("--output", "-o", metavar="FILE", help="A CSV, TSV or Parquet file to write.")
 @flags.scheduler
 @flags.data
 def predict(
     model: str,
     data: "tm.Table",
     interval: str | None,
-    level: float,
-    weights: str | None,
     keep: tuple[str, ...],
-    unseen: str,
     output: str | None,
     scheduler: str | None,
+    **options: Any,
 ) -> None:
     """Predict each row, as CSV or to a file.
 
@@ -41,9 +90,9 @@ def predict(
     """
     from timsah.storage import exporting
 
-    fit, options = tm.load(model), {"level": level, "weights": weights, "unseen": unseen}
+    fit, kept = tm.load(model), _kept(keep, data)
     with flags.connected(scheduler) as client:
-        tables = fit.predict_batches(data, keep=keep, kind=interval, client=client, **options)
+        tables = fit.predict_batches(data, keep=kept, kind=interval, client=client, **options)
         if output:
             exporting.export(tables, output, [model, *data.paths])
         else:
@@ -70,8 +119,8 @@ def extend(
     with one_at_a_time(save or model):
         if not isinstance(old := tm.load(model), tm.Fit):
             raise tm.TimsahError(
-                f"{model}: only least squares can be extended. A robust or quantile fit depends on "
-                "every row's residual, so fit all the rows together."
+                f"{model}: only least squares can be extended. Fit this model to all the rows "
+                "together."
             )
         refuse_to_overwrite(save or model, data.paths)
         with flags.connected(scheduler) as client:

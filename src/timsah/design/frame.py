@@ -24,6 +24,7 @@ from timsah.sources.source import Batch
 from timsah.sources.text.numbers import WITH_UNIT
 
 _ONE = np.ones(1)
+_TO_NAN = "or pass invalid='nan' to pass over such rows"
 
 
 class NotNumbersError(TimsahError):
@@ -69,11 +70,23 @@ class ModelFrame:
         """Refuse an infinite value in any of these rows."""
         for position, column in enumerate(self.columns):
             if len(infinite := rows[np.isinf(column[rows])]):
-                remedy = None if position == RESPONSE_COLUMN else "or make those values missing"
-                raise self.infinity(position, int(infinite[0]), remedy)
+                raise self.infinity(position, int(infinite[0]), _TO_NAN)
 
-    def infinity(self, column: int, row: int, remedy: str | None = None) -> TimsahError:
-        """The error for an infinite value in one of the columns."""
+    def refuse_undefined(self) -> None:
+        """Refuse a row where a variable is NaN, as log(-1) is, though no column is missing."""
+        if not self.scope.undefined:
+            return
+        rows = self.keep.copy()
+        for column in self.scope.batch.columns.values():
+            rows &= ~is_missing(column)
+        for position, values in enumerate(self.columns):
+            if (found := rows & np.isnan(values)).any():
+                raise self.infinity(position, int(found.argmax()), _TO_NAN, undefined=True)
+
+    def infinity(
+        self, column: int, row: int, remedy: str | None = None, undefined: bool = False
+    ) -> TimsahError:
+        """The error for an infinite value in one of the columns, or an `undefined` one."""
         formula = self.layout.schema.formula
         product = list(self.layout.products)[column]
         if response := self.layout.responses.get(product):
@@ -86,9 +99,8 @@ class ModelFrame:
         rule = shorten(" & ".join(f"is.finite({node.text})" for node in nodes), 200)
         remedy = remedy or f"or leave such rows out with subset '{rule}'"
         where = f" where {shorten(' and '.join(cells), 200)}" * bool(cells)
-        return TimsahError(
-            f"{shorten(text)} is infinite in a row{where}. Correct the data, {remedy}."
-        )
+        cause = f"{shorten(text)} is {'undefined' if undefined else 'infinite'} in a row{where}"
+        return self.scope.batch.problem(row, f"{cause}. Correct the data, {remedy}.")
 
 
 def numbers_of(scope: Scope, node: Node, role: str) -> Floats:

@@ -23,9 +23,11 @@ class Positions:
 
     def chosen(self, batch: Batch) -> Mask:
         """The rows of a numbered batch that stay."""
-        first, last = np.searchsorted(self.rows, [batch.start + 1, batch.start + batch.size + 1])
+        first, last = np.searchsorted(
+            self.rows, [batch.first_row + 1, batch.first_row + batch.size + 1]
+        )
         keep = np.full(batch.size, self.are_dropped)
-        keep[self.rows[first:last] - batch.start - 1] = not self.are_dropped
+        keep[self.rows[first:last] - batch.first_row - 1] = not self.are_dropped
         return keep
 
     def require_within(self, count: int) -> None:

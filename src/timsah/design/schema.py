@@ -15,18 +15,22 @@ from timsah.expressions.vocabulary import (
     LABEL_ALL,
     LABEL_FIRST,
     NUMBER_MAKERS,
+    TAKE_SETTINGS,
     own_column,
+    r_spelling,
     require_function,
 )
 from timsah.formula import syntax
 from timsah.formula.parser import parse_expression
 from timsah.formula.syntax import Call, Chain, Name, Node
 from timsah.formula.terms import Formula, parse_formula
+from timsah.sources.added import ADDED_COLUMNS, TRAINING
 from timsah.sources.columns import Kind, Labels, Numbers
 from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Request, Source
 
 EVERY_FACTOR = ""
+_ADDED = (*ADDED_COLUMNS.values(), TRAINING)
 
 
 @dataclass(frozen=True)
@@ -152,7 +156,9 @@ def option(text: str | None, what: str, columns: Collection[str]) -> Node | None
 
 
 def _parse(spec: ModelSpec, columns: tuple[str, ...]) -> ParsedSpec:
-    formula = parse_formula(spec.formula, [c for c in columns if c and c not in spec.by])
+    formula = parse_formula(
+        spec.formula, [c for c in columns if c and c not in (*spec.by, *_ADDED)]
+    )
     groupings = {node.text: grouping(node) for node in formula.absorbed}
     by = None
     if spec.by and formula.absorbed:
@@ -251,7 +257,25 @@ class Schema:
 LOGICAL = ("FALSE", "TRUE")
 
 
-def having(source: Source, names: Iterable[str], what: str | None = None) -> Source:
+def _instead_of(name: str, nodes: Sequence[Node]) -> str | None:
+    """For a name that was not meant as a column."""
+    if name in ADDED_COLUMNS.values():
+        return f"The fit was given {name.strip('()')} as an array, which other rows do not have."
+    if (r_name := r_spelling(name)) is not None:
+        return f"Formulas are R's, so write {r_name}."
+    calls = (part for node in nodes for part in node.walk() if isinstance(part, Call))
+    options = (
+        child for call in calls if call.function in TAKE_SETTINGS for child in call.children[1:]
+    )
+    if syntax.name(name) in options:
+        example = f'f"...{{{name}}}..."'
+        return f"A formula cannot see Python's variables. Put the value in, as {example} does."
+    return None
+
+
+def having(
+    source: Source, names: Iterable[str], what: str | None = None, nodes: Sequence[Node] = ()
+) -> Source:
     """The source, once it is known to have these columns."""
     wanted = list(names)
     if not set(wanted) <= set(source.names):
@@ -261,7 +285,7 @@ def having(source: Source, names: Iterable[str], what: str | None = None) -> Sou
             if name == ".":
                 raise TimsahError("'.' stands for all other columns only as a term of its own.")
             if name not in present:
-                advice = suggest(name, source.names, "columns")
+                advice = _instead_of(name, nodes) or suggest(name, source.names, "columns")
                 what = source.title if source.paths or what is None else what
                 raise TimsahError(f"{what} has no column {shorten(name)!r}. {advice}")
     return source
@@ -316,7 +340,9 @@ def bind(
     """Find the spec's columns in the source, and learn what its functions need."""
     parsed = _checked(parse(spec, source.names))
     names = columns_among(parsed.uses.names, parsed.nodes, source)
-    spelt = having(source, [name for name in names if name not in parsed.formula.implied])
+    spelt = having(
+        source, [name for name in names if name not in parsed.formula.implied], nodes=parsed.nodes
+    )
     if spelt is not source:
         return bind(spec, spelt, known)
     reading = replace(source.survey(names, parsed.uses.labels), labelled=parsed.uses.both)

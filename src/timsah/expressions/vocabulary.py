@@ -265,12 +265,57 @@ _INSTEAD = {
 }
 
 
+# Those whose later arguments are settings, which people try to give as Python's variables.
+TAKE_SETTINGS = frozenset("poly ns bs cut round log relevel quantile C scale".split())
+# What Python, NumPy and Patsy call things.
+_R_SPELLINGS = {
+    "True": "TRUE",
+    "False": "FALSE",
+    "None": "NA",
+    "nan": "NA",
+    "inf": "Inf",
+    "e": "exp(1)",
+    "Sum": "contr.sum",
+    "Helmert": "contr.helmert",
+    "Poly": "contr.poly",
+    "Treatment": 'relevel(f, "level") to choose the baseline',
+    "Q": "`backticks` around the name",
+    "power": "I(x^2)",
+    "pow": "I(x^2)",
+    "square": "I(x^2)",
+    "where": "ifelse(test, yes, no)",
+    "maximum": "pmax(x, y)",
+    "minimum": "pmin(x, y)",
+    "isnan": "is.na(x)",
+    "std": "sd(x)",
+    "standardize": "scale(x)",
+    "center": "scale(x, scale = FALSE)",
+    "cr": "ns(x, df)",
+    "ln": "log(x)",
+    **{numpy: f"{ours}(x)" for ours, numpy in _NUMPY_NAMES.items() if ours != numpy},
+}
+
+
+def r_spelling(name: str) -> str | None:
+    """What R calls a function or a constant of Python's."""
+    module, _, bare = name.rpartition(".")
+    if module in ("np", "numpy", "math") and bare in (*FUNCTIONS, *CONSTANTS):
+        return bare if bare in CONSTANTS else f"{bare}(x)"
+    return (
+        _R_SPELLINGS.get(bare)
+        if module in ("np", "numpy", "math") or (not module and name != "e")
+        else None
+    )
+
+
 def require_function(name: str) -> None:
     """Refuse a function that formulas do not have."""
     if name in FUNCTIONS:
         return
     if name in _INSTEAD:
         raise TimsahError(_INSTEAD[name])
+    if spelling := r_spelling(name):
+        raise TimsahError(f"Formulas are R's, and have no {shorten(name)}(). Write {spelling}.")
     known = [function for function in FUNCTIONS if function[0].isalpha()]
     advice = (
         "Compute"

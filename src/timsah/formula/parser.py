@@ -55,12 +55,13 @@ _CONSTANTS: dict[str, float | bool | None] = {
     "NaN": math.nan,
 }
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_IN_R = {"and": "&", "or": "|", "not": "!", "in": "x %in% c(1, 2)", "is": "is.na(x), or =="}
 _HINTS = {
     "=": "Write '~' between the response and the terms, and '==' to compare.",
     "$": "Name the column alone, and pass the table as data.",
-    "[": "To choose rows, use subset.",
+    "[": "To choose rows, use subset. For a list, write c(1, 2).",
     "<": "To compare with a negative number, leave a space: x < -1.",
-    "~": "A formula has one '~'; weights, subset and cluster have none.",
+    "~": "A formula has one '~'; weights, subset and cluster have none. For 'not', write !.",
 }
 
 
@@ -124,6 +125,12 @@ def _hint(text: str, place: int, start: str) -> str:
         return "A bracket is not closed." if unclosed else "Something is missing at the end."
     if text[place] in "`'\"" and text.count(text[place]) % 2:
         return "This quote is not closed."
+    if word := re.match(r"(and|or|not|in|is)\b", text[place:]) or re.search(
+        r"\b(not)\s*$", text[:place]
+    ):
+        return f"This is R's notation, so write {_IN_R[word[1]]} for Python's '{word[1]}'."
+    if text[place] in "<>" and text[place : place + 2] != "<-":
+        return "Comparisons do not chain. Write each apart, as in 10 < x & x < 70."
     if text[place] in "),+*/:^":
         return "Something is missing before this, or it is one too many."
     general = "Put an operator between terms, and backticks around a name like `body mass`."

@@ -18,9 +18,8 @@ from timsah.inference.estimates import Estimates
 from timsah.inference.submodels import Submodel
 from timsah.inference.type_three import hypotheses
 from timsah.matrix.model import Model
+from timsah.matrix.sufficient import SAME_SUMS
 from timsah.matrix.variance import independent_equations
-
-_SAME_SUMS = 1e-14  # sums of the same rows agree to float64's last digits, in any order
 
 
 def _f_tests(df: Floats, sumsq: Floats, variance: float, df_residual: int) -> dict[str, Any]:
@@ -128,7 +127,8 @@ def single_deletions(fit: LeastSquares) -> pl.DataFrame:
     return table_of(columns | tests, ["<none>", *map(":".join, terms)])
 
 
-def _require_comparable(first: Model, other: Model) -> None:
+def require_comparable(first: Model, other: Model) -> None:
+    """Refuse models of different responses, rows or weights."""
     if first.formula.response != other.formula.response:
         responses = listing(model.formula.response.text for model in (first, other))
         raise TimsahError(f"The models have different responses, {responses}. Fit the same one.")
@@ -139,7 +139,7 @@ def _require_comparable(first: Model, other: Model) -> None:
             "that either lacks, as in subset='!is.na(x)'."
         )
     a, b = first.stats.response_moments(), other.stats.response_moments()
-    differs = np.abs(a - b) > _SAME_SUMS * np.sqrt(np.outer(a.diagonal(), a.diagonal()))
+    differs = np.abs(a - b) > SAME_SUMS * np.sqrt(np.outer(a.diagonal(), a.diagonal()))
     # The sums are of the response less its offsets, so with other offsets the subsets must agree.
     same_offsets = first.formula.offsets == other.formula.offsets
     other_subset = first.schema.parsed.subset != other.schema.parsed.subset
@@ -153,7 +153,7 @@ def _require_comparable(first: Model, other: Model) -> None:
 def nested(fits: Sequence[LeastSquares]) -> pl.DataFrame:
     """Each fit against the one before it, on the residual variance of the largest."""
     for fit in fits[1:]:
-        _require_comparable(fits[0].model, fit.model)
+        require_comparable(fits[0].model, fit.model)
     df_residual = np.array([fit.df_residual for fit in fits], float)
     rss = np.array([fit.rss for fit in fits])
     df, sumsq = (np.append(np.nan, 0 - np.diff(values)) for values in (df_residual, rss))

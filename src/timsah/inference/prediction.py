@@ -11,8 +11,8 @@ import polars as pl
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing, require_choice, shorten, warn
 from timsah.base.folds import Fold, Result
-from timsah.design.frame import numbers_of, predictors, with_response
-from timsah.design.layout import Layout
+from timsah.design.frame import ModelFrame, numbers_of, predictors, with_response
+from timsah.design.layout import RESPONSE_COLUMN, Layout
 from timsah.design.schema import columns_among, having, like_the_fit
 from timsah.expressions.learners import Learnt, Moments
 from timsah.expressions.learning import learn
@@ -32,7 +32,8 @@ UNSEEN = ("error", "nan")
 def new_rows(layout: Layout, source: Source, more: Sequence[Node] = ()) -> tuple[Source, Request]:
     """What to read from new data: the predictors, in the kinds that they had in the fit."""
     nodes = [*layout.schema.parsed.inputs, *more]
-    return like_the_fit(source, layout.schema.request(nodes, layout.request.derived + 2))
+    request = layout.schema.request(nodes, layout.request.derived + 2)
+    return like_the_fit(source, replace(request, locates=True))
 
 
 def warning_of_inestimable(batches: Iterable[tuple[Result, int]]) -> Iterator[Result]:
@@ -59,13 +60,21 @@ def _with_weights(
             raise TimsahError(
                 f"A prediction interval needs each new row's weight, {shorten(label(node))!r}, but "
                 f"the new data has no column {listing(lacking)}. Add it, or give weights= an "
-                "expression or a number (on the command line, --weights)."
+                "expression or a number."
             )
     source, request = new_rows(layout, source, [node])
     source = having(source, names, "The new data")
     more = source.survey([name for name in names if name not in request.kinds], ())
     reading = request.reading.widened(more)
     return source, replace(request, reading=reading), learn([node], source, reading, schema.learnt)
+
+
+def _screened(frame: ModelFrame, invalid: str | None) -> ModelFrame:
+    if invalid is not None:
+        require_choice("invalid", invalid, UNSEEN)
+    if invalid == "error":
+        frame.refuse_undefined()
+    return frame.finite() if invalid == "nan" else frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +86,13 @@ class Prediction:
     band: Band | None = None
     carried: Sequence[str] = ()
     inverse: Inverse | None = None
+    # For a row such as log(0). By default only an infinity is an error, and log(-1) is missing.
+    invalid: str | None = None
 
     def _table(self, learnt: Mapping[str, Learnt], batch: Batch) -> tuple[pl.DataFrame, int]:
         frame = predictors(self._layout, batch)
         frame.scope.learnt, columns = learnt, {}
+        frame = _screened(frame, self.invalid)
         for name, predictor in self.predictors.items():
             found = predictor.predict(frame, self.unseen)
             columns[name] = found.values
@@ -136,13 +148,16 @@ class Prediction:
 
 
 def _errors(
-    predictor: LinearPredictor, unseen: str, inverse: Inverse, batch: Batch
+    predictor: LinearPredictor, unseen: str, inverse: Inverse, invalid: str | None, batch: Batch
 ) -> tuple[tuple[Moments, Floats], int]:
     frame = with_response(predictor.design.layout, batch)
+    if inverse.steps:  # a 0 has no logarithm, but can still be predicted
+        frame.columns[RESPONSE_COLUMN] = (
+            numbers_of(frame.scope, inverse.node, "The response") - frame.offset
+        )
+    frame = _screened(frame, invalid)
     found, truth = predictor.predict(frame, unseen), frame.response + frame.offset
-    if inverse.steps:  # such as a 0 that has no logarithm, but can still be predicted
-        truth = numbers_of(frame.scope, inverse.node, "The response")
-    frame.refuse_infinities(np.flatnonzero(np.isinf(truth)))
+    frame.refuse_infinities(np.flatnonzero(np.isinf(truth) & frame.keep))
     errors = truth - inverse(found.values)
     errors = errors[known := ~np.isnan(errors)]
     totals = np.array([np.square(errors).sum(), np.abs(errors).sum(), errors.sum()])
@@ -154,6 +169,7 @@ def evaluate(
     source: Source,
     unseen: str,
     inverse: Inverse,
+    invalid: str | None,
     tau: float | None = None,
 ) -> pl.DataFrame:
     """Unweighted errors on other rows. R-squared is about their own mean; `tau` adds its loss."""
@@ -162,7 +178,7 @@ def evaluate(
 
     def scored(source: Source) -> tuple[tuple[Moments, Floats], int]:
         source, request = new_rows(layout, source, [layout.schema.formula.response])
-        fold = Fold(functools.partial(_errors, predictor, unseen, inverse))
+        fold = Fold(functools.partial(_errors, predictor, unseen, inverse, invalid))
         return source.reduce(fold.function, fold.merge, request)
 
     [(truth, (squares, sizes, total))] = warning_of_inestimable([source.attempt(scored)])
@@ -177,8 +193,12 @@ def evaluate(
 
 
 def predicted(
-    predictor: LinearPredictor, source: Source, unseen: str, inverse: Inverse | None = None
+    predictor: LinearPredictor,
+    source: Source,
+    unseen: str,
+    inverse: Inverse | None = None,
+    invalid: str | None = None,
 ) -> Floats:
     """A value for each new row."""
-    asked = Prediction({"fit": predictor}, unseen, inverse=inverse)
+    asked = Prediction({"fit": predictor}, unseen, inverse=inverse, invalid=invalid)
     return asked.table(source)["fit"].to_numpy(writable=True)

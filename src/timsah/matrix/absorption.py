@@ -40,6 +40,12 @@ class Absorbed:
         """The degrees of freedom that the factor takes."""
         return int(np.count_nonzero(self.weights.hi))
 
+    def filled(self, means: DoubleDouble) -> "Absorbed":
+        """With these means for the levels that have no weight."""
+        gap = self.weightless[:, None]
+        parts = np.where(gap, means.hi, self.means.hi), np.where(gap, means.lo, self.means.lo)
+        return Absorbed(self.weights, DoubleDouble(*parts))
+
     def means_of(self, combination: DoubleDouble) -> DoubleDouble:
         """Each level's mean of a combination of the columns of [X y]."""
         means, found = self.means[:, : len(combination.hi)], DoubleDouble.zeros(len(self.means.hi))

@@ -156,13 +156,15 @@ class Gram:
         """The size of the terms that add up to a typical row's Xβ."""
         return float(self.spreads(centred=False) @ np.abs(np.nan_to_num(coefficients.values)))
 
+    def about(self, centres: Absorbed) -> DoubleDouble:
+        """`within`, but with the absorbed levels centred on `centres`, which other rows give."""
+        assert self.absorbed is not None
+        found, means = self.within, self.absorbed.means
+        for rows in chunks(means):
+            gaps = (means[rows] - centres.means[rows]).hi
+            found = found + DoubleDouble.of(gaps.T @ (gaps * self.absorbed.weights.hi[rows, None]))
+        return found
+
     def xwx(self, centres: Absorbed | None = None) -> DoubleDouble:
-        """X'WX. An absorbed factor's levels are centred on `centres`, which another W may give."""
-        block = self.within[X, X]
-        if self.absorbed is not None and centres is not None:
-            means = self.absorbed.means
-            for rows in chunks(means):
-                gaps = (means[rows, X] - centres.means[rows, X]).hi
-                weights = self.absorbed.weights.hi[rows, None]
-                block = block + DoubleDouble.of(gaps.T @ (gaps * weights))
-        return block
+        """X'WX. An absorbed factor's levels are centred on `centres`, or else on their means."""
+        return (self.about(centres) if centres else self.within)[X, X]

@@ -104,10 +104,17 @@ class Model:
             yield replace(self, source=source)
 
 
-def _built(spec: ModelSpec, known: Mapping[str, Learnt] | None, source: Source) -> Model:
+def laid_out(
+    spec: ModelSpec, source: Source, known: Mapping[str, Learnt] | None
+) -> tuple[Layout, Source]:
+    """All that comes before the first pass."""
     schema, source = bind(spec, source, known)
     require_factors(schema)
-    layout = lay_out(schema)
+    return lay_out(schema), source
+
+
+def _built(spec: ModelSpec, known: Mapping[str, Learnt] | None, source: Source) -> Model:
+    layout, source = laid_out(spec, source, known)
     try:
         stats = summarise(layout, source)
     except NotNumbersError as error:
@@ -126,10 +133,15 @@ def finished(layout: Layout, stats: SufficientStats, source: Source) -> Model:
     return Model.of(layout, stats, source)
 
 
+def unwarned_model(spec: ModelSpec, source: Source, known: Mapping[str, Learnt] | None) -> Model:
+    """Bind a formula to a source, let it learn, and make the first pass."""
+    return source.attempt(functools.partial(_built, spec, known))
+
+
 def build_model(
     spec: ModelSpec, source: Source, known: Mapping[str, Learnt] | None = None
 ) -> Model:
-    """Bind a formula to a source, let it learn, and make the first pass."""
-    model = source.attempt(functools.partial(_built, spec, known))
+    """The same, with the warnings that a new model deserves."""
+    model = unwarned_model(spec, source, known)
     warn_of(cautions.cautions_of(model.layout, model.stats))
     return model

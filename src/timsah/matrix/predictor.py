@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from timsah.base.arrays import Floats, Mask
-from timsah.base.errors import TimsahError, shorten, suggest
+from timsah.base.errors import shorten, suggest
 from timsah.design.design import Design
 from timsah.design.frame import ModelFrame
 from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN
@@ -80,9 +80,10 @@ def refuse_unseen(matrix: ModelMatrix) -> None:
             labels, known = matrix.frame.factors[factor], matrix.design.levels[factor]
             level = shown(labels.levels[int(labels.codes[unseen.argmax()])], labels.style)
             names = [shown(name, known.style) for name in known.names.head(2000)]
-            raise TimsahError(
+            raise matrix.frame.scope.batch.problem(
+                int(unseen.argmax()),
                 f"{shorten(factor)} has the level {shorten(level)!r}, which the fit never saw. "
-                f"{suggest(level, names, 'levels')} To get NaN for such rows, pass unseen='nan'."
+                f"{suggest(level, names, 'levels')} To get NaN for such rows, pass unseen='nan'.",
             )
 
 
@@ -145,7 +146,7 @@ class LinearPredictor:
         values = self.values(matrix)
         if self.design.layout.schema.formula.offsets:
             values += frame.offset
-        if (unknown := np.isnan(values)).any():
+        if (unknown := ~np.isfinite(values)).any():
             # An infinite predictor makes a NaN, which must not pass for a missing value.
             matrix.frame.refuse_infinities(np.flatnonzero(unknown & matrix.frame.keep))
             matrix = matrix.without(unknown)

@@ -5,8 +5,9 @@ So batches, threads, files and workers all give the fit of the whole.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -27,10 +28,12 @@ from timsah.design.layout import (
 from timsah.design.levels import Levels, united_levels
 from timsah.matrix.inputs import Inputs
 from timsah.numerics.products import Rows
-from timsah.numerics.sums import CellSums, CrossProducts, InfiniteColumnError, sum_rows
+from timsah.numerics.sparse import sparse_products
+from timsah.numerics.sums import CellSums, CrossProducts, InfiniteColumnError, sum_folds, sum_rows
 from timsah.sources.fingerprint import Fingerprint
 from timsah.sources.source import Batch, Request, Source
 
+SAME_SUMS = 1e-14  # sums of the same rows agree to float64's last digits, in any order
 _COUNT_AND_LOG = np.array([[0, 0], [0, 1]], np.int64)
 
 
@@ -90,6 +93,12 @@ class SufficientStats:
         chosen = np.array([ONES_COLUMN, RESPONSE_COLUMN])
         exponents = self.sums.exponents[chosen]
         return self.sums.between(chosen, chosen).shifted(exponents[:, None] + exponents).hi
+
+    def has_the_rows_of(self, other: "SufficientStats") -> bool:
+        """As far as their count and the response's sums can tell."""
+        a, b = self.response_moments(), other.response_moments()
+        slack = SAME_SUMS * np.sqrt(np.outer(a.diagonal(), a.diagonal()))
+        return self.nobs == other.nobs and not (np.abs(a - b) > slack).any()
 
     def present(self, factor: str) -> Integers:
         """The codes of the levels that some kept row has."""
@@ -188,8 +197,10 @@ def summarise_batch(layout: Layout, steady: bool, batch: Batch) -> SufficientSta
     return summarise_frame(observations(layout, batch), steady)
 
 
-def summarise_frame(frame: ModelFrame, steady: bool) -> SufficientStats:
-    """The same, of its variables."""
+def summarise_frame(
+    frame: ModelFrame, steady: bool, folds: tuple[Integers, Sequence[str]] | None = None
+) -> SufficientStats:
+    """The same, of its variables. `folds` are each row's code, and their names."""
     layout = frame.layout
     if frame.factors:
         _require_batch_width(frame)
@@ -197,7 +208,8 @@ def summarise_frame(frame: ModelFrame, steady: bool) -> SufficientStats:
     rows = Rows(frame.columns, np.zeros(len(frame.columns), np.int32), frame.weights, keep)
     codes = {f: (labels.codes, len(labels.levels)) for f, labels in frame.factors.items()}
     try:
-        sums = sum_rows(rows, codes, layout.tables())
+        wanted = layout.tables()
+        sums = sum_folds(rows, codes, wanted, *folds) if folds else sum_rows(rows, codes, wanted)
     except InfiniteColumnError as error:
         raise frame.infinity(*error.args) from None
     nobs = kept = int(np.count_nonzero(keep))
@@ -237,3 +249,15 @@ def refuse_accidents(layout: Layout, stats: SufficientStats, where: str) -> None
         if column := bare_text(layout, factor, levels.style):
             shares = stats.weights_by_level(factor)
             refuse_accident(column, levels.names, shares, stats.kept, where)
+
+
+def summarise_sparse(layout: Layout, rows: Any, weights: Floats) -> SufficientStats:
+    """Of a SciPy matrix of compressed rows, which has the layout's numeric columns in order.
+
+    Its values and weights must be finite, and their products well within float64's range.
+    """
+    count, width = rows.shape
+    products = sparse_products(rows.indptr, rows.indices, rows.data, weights, width)
+    sums, counted = CrossProducts(np.zeros(width, np.int32), products, {}), weights[weights > 0]
+    inputs = Inputs.from_sums(layout, sums, count)
+    return SufficientStats(sums, {}, count, 0, count, len(counted), _sum_of_logs(counted), inputs)

@@ -9,6 +9,8 @@ from timsah.base.arrays import Floats, Integers
 from timsah.numerics.dispatch import Kernel, helper
 from timsah.numerics.primitives import Real, each, fma
 
+_LARGE = 1 << 15  # entries, from which NumPy's temporary arrays leave the cache
+
 
 @helper
 def two_sum(a: Real, b: Real) -> tuple[Real, Real]:
@@ -61,6 +63,35 @@ def _matmul(a_hi: Floats, a_lo: Floats, b_hi: Floats, b_lo: Floats, hi: Floats, 
                     add_multiple(hi[i], lo[i], a_hi[i, k], a_lo[i, k], b_hi[k], b_lo[k])
 
 
+@Kernel
+def _add_large(
+    a: tuple[Floats, Floats], sign: float, b: tuple[Floats, Floats], hi: Floats, lo: Floats
+) -> None:
+    for i in each(len(hi)):
+        hi[i], lo[i] = add(a[0][i], a[1][i], sign * b[0][i], sign * b[1][i])
+
+
+@Kernel
+def _less_outer(hi: Floats, lo: Floats, vectors: Floats, out: Floats) -> None:
+    a_hi, a_lo, b_hi, b_lo, c_hi, c_lo, d_hi, d_lo = (
+        vectors[0],
+        vectors[1],
+        vectors[2],
+        vectors[3],
+        vectors[4],
+        vectors[5],
+        vectors[6],
+        vectors[7],
+    )
+    for i in range(len(out)):
+        row_hi, row_lo, found = hi[i], lo[i], out[i]
+        for j in each(len(found)):
+            term_hi, term_lo = multiply(-a_hi[i], -a_lo[i], b_hi[j], b_lo[j])
+            left_hi, left_lo = add(row_hi[j], row_lo[j], term_hi, term_lo)
+            term_hi, term_lo = multiply(-c_hi[i], -c_lo[i], d_hi[j], d_lo[j])
+            found[j] = add(left_hi, left_lo, term_hi, term_lo)[0]
+
+
 @dataclass(frozen=True, eq=False)
 class DoubleDouble:
     """An array of double-doubles. `hi` is the value rounded to a double."""
@@ -93,11 +124,19 @@ class DoubleDouble:
     def __neg__(self) -> "DoubleDouble":
         return DoubleDouble(-self.hi, -self.lo)
 
+    def _plus(self, sign: float, other: "DoubleDouble") -> "DoubleDouble":
+        if self.hi.size < _LARGE or self.hi.shape != other.hi.shape:
+            return DoubleDouble(*add(self.hi, self.lo, sign * other.hi, sign * other.lo))
+        a, b = ((np.ravel(each.hi), np.ravel(each.lo)) for each in (self, other))
+        hi, lo = np.empty(self.hi.shape), np.empty(self.hi.shape)
+        _add_large(3e-8 * hi.size, a, sign, b, hi.reshape(-1), lo.reshape(-1))
+        return DoubleDouble(hi, lo)
+
     def __add__(self, other: "DoubleDouble") -> "DoubleDouble":
-        return DoubleDouble(*add(self.hi, self.lo, other.hi, other.lo))
+        return self._plus(1.0, other)
 
     def __sub__(self, other: "DoubleDouble") -> "DoubleDouble":
-        return self + -other
+        return self._plus(-1.0, other)
 
     def __mul__(self, other: "DoubleDouble") -> "DoubleDouble":
         return DoubleDouble(*two_sum(*multiply(self.hi, self.lo, other.hi, other.lo)))
@@ -142,3 +181,15 @@ class DoubleDouble:
     def shifted(self, exponents: Integers) -> "DoubleDouble":
         """Times powers of two, which is exact."""
         return DoubleDouble(np.ldexp(self.hi, exponents), np.ldexp(self.lo, exponents))
+
+
+def less_outer(
+    matrix: DoubleDouble,
+    first: tuple[DoubleDouble, DoubleDouble],
+    second: tuple[DoubleDouble, DoubleDouble],
+) -> Floats:
+    """A square matrix less the outer products of two pairs of vectors, rounded only at the end."""
+    matrix, out = matrix.packed(), np.empty(matrix.hi.shape)
+    vectors = np.array([part for vector in (*first, *second) for part in (vector.hi, vector.lo)])
+    _less_outer(len(out) * (1e-4 + 1e-7 * len(out)), matrix.hi, matrix.lo, vectors, out)
+    return out

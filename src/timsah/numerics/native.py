@@ -232,6 +232,20 @@ def _fetch(columns, column, start, count, scale, out):
     return fetch
 
 
+@overload(primitives.gather, jit_options=_INNER)
+def _gather(columns, column, rows, scale, out):
+    def gather(columns, column, rows, scale, out):
+        address, stride, squares = columns[column, 0], columns[column, 1], 0.0
+        for k in range(len(rows)):
+            out[k] = _read(address + rows[k] * stride, 0)
+        for k in range(len(rows)):
+            out[k] = value = out[k] * scale
+            squares = primitives.plus(squares, value * value)
+        return squares
+
+    return gather
+
+
 @overload(primitives.prefetch, jit_options=_INNER)
 def _prefetch(columns, column, start, turn):
     def prefetch(columns, column, start, turn):

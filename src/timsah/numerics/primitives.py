@@ -95,5 +95,11 @@ def fetch(columns: Columns, column: int, start: int, count: int, scale: float, o
     return values @ values
 
 
+def gather(columns: Columns, column: int, rows: Index, scale: float, out: Floats) -> Real:
+    """As `fetch`, for rows anywhere in the column."""
+    values = np.multiply(columns[column][rows], scale, out=out[: len(rows)])
+    return values @ values
+
+
 def prefetch(columns: Columns, column: int, start: int, turn: Index) -> None:
     """Hint that a turn of a column, counted from `start`, is wanted soon."""

@@ -18,6 +18,7 @@ from timsah.numerics.primitives import (
     each,
     fetch,
     fma,
+    gather,
     halves,
     load,
     load_down,
@@ -64,25 +65,26 @@ def scratch(rows: int, width: int) -> Floats:
 
 
 @helper
-def _stage(
-    columns: Columns,
-    scales: Floats,
-    start: int,
-    keep: Mask,
-    block: Floats,
-    squares: Floats,
+def _take(
+    columns: Columns, scales: Floats, start: int, count: int, block: Floats, squares: Floats
 ) -> None:
-    """Copy the next rows into the block, zero those left out, and find each column's length.
+    """Copy the next rows into the block, with their weights, and find each column's length."""
+    for j in range(len(scales)):
+        squares[j] = fetch(columns, j, start, count, scales[j], block[j])
+    if len(columns) > len(scales):
+        fetch(columns, len(scales), start, count, 1.0, block[WEIGHT])
+
+
+@helper
+def _stage(weighted: bool, keep: Mask, block: Floats, squares: Floats) -> None:
+    """Zero the block's rows that are left out, and take their part from each column's length.
 
     A weight is split into a power of four, whose root scales the row exactly, and a rest in
     [1, 4). The lengths then bound the weighted products closely, however the weights vary.
     """
-    count, width = len(keep), len(scales)
-    weighted = len(columns) > width
-    kept = 0.0
+    count, width, kept = len(keep), len(block) - SPARE_ROWS, 0.0
     for j in range(width):
         values = block[j]
-        squares[j] = fetch(columns, j, start, count, scales[j], values)
         for i in range(count, padded(count, WIDEST_TURN)):
             values[i] = 0.0
         if squares[j] != squares[j]:
@@ -93,7 +95,6 @@ def _stage(
         row_scale[i] = where(keep[i], 1.0, 0.0)
         kept = plus(kept, row_scale[i])
     if weighted:
-        fetch(columns, len(columns) - 1, start, count, 1.0, weight)
         for i in each(count):
             root = binade(np.sqrt(weight[i]))
             weight[i] = where(root * row_scale[i] > 0.0, weight[i] / (root * root), 0.0)
@@ -157,6 +158,42 @@ def _tile(
     _bank(hi, lo, i + 1, j + 1, c11, f11, bias11)
 
 
+@helper
+def _add_block(
+    columns: Columns,
+    weighted: bool,
+    keep: Mask,
+    block: Floats,
+    bounds: Floats,
+    totals: tuple[Floats, Floats],
+    coming: int,
+) -> None:
+    """Add the products of the rows in the block, while fetching those that start at `coming`."""
+    width, length = len(block) - SPARE_ROWS, padded(len(keep), WIDEST_TURN)
+    _stage(weighted, keep, block, bounds)
+    for j in range(width):
+        bounds[j] = (4.0 if weighted else 2.0) * math.sqrt(bounds[j])
+    # Counted down, so that the last tiles fetch the next block.
+    tiles = (width + 1) // 2 * ((width + 1) // 2 + 1) // 2
+    for panel in range(0, width, PANEL_COLUMNS):
+        end = min(panel + PANEL_COLUMNS, width)
+        for i in range(0, end, 2):
+            for k in range(2 if weighted else 0):
+                weight, plain = block[WEIGHT], block[i + k]
+                product, error = block[LEFT + k], block[LEFT_ERROR + k]
+                for r in each(length):
+                    product[r] = weight[r] * plain[r]
+                    error[r] = fma(weight[r], plain[r], -product[r])
+            for j in range(max(i, panel), end, 2):
+                ahead = (columns, min(tiles, len(columns) - 1), coming)
+                tiles -= 1
+                # A constant argument gives each case a loop with no branch in it.
+                if weighted:
+                    _tile(block, length, bounds, (i, j), totals, ahead, True)
+                else:
+                    _tile(block, length, bounds, (i, j), totals, ahead, False)
+
+
 @Kernel
 def _cross_products(
     columns: Columns,
@@ -167,33 +204,64 @@ def _cross_products(
     hi: Floats,
     lo: Floats,
 ) -> None:
-    width = len(scales)
-    weighted = len(columns) > width
+    weighted = len(columns) > len(scales)
     for start in range(0, len(keep), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(keep) - start)
-        length = padded(count, WIDEST_TURN)
-        _stage(columns, scales, start, keep[start : start + count], block, bounds)
-        for j in range(width):
-            bounds[j] = (4.0 if weighted else 2.0) * math.sqrt(bounds[j])
-        # Counted down, so that the last tiles fetch the next block.
-        tiles = (width + 1) // 2 * ((width + 1) // 2 + 1) // 2
-        for panel in range(0, width, PANEL_COLUMNS):
-            end = min(panel + PANEL_COLUMNS, width)
-            for i in range(0, end, 2):
-                for k in range(2 if weighted else 0):
-                    weight, plain = block[WEIGHT], block[i + k]
-                    product, error = block[LEFT + k], block[LEFT_ERROR + k]
-                    for r in each(length):
-                        product[r] = weight[r] * plain[r]
-                        error[r] = fma(weight[r], plain[r], -product[r])
-                for j in range(max(i, panel), end, 2):
-                    coming = (columns, min(tiles, len(columns) - 1), start + BLOCK_ROWS)
-                    tiles -= 1
-                    # A constant argument gives each case a loop with no branch in it.
-                    if weighted:
-                        _tile(block, length, bounds, (i, j), (hi, lo), coming, True)
-                    else:
-                        _tile(block, length, bounds, (i, j), (hi, lo), coming, False)
+        _take(columns, scales, start, count, block, bounds)
+        _add_block(
+            columns,
+            weighted,
+            keep[start : start + count],
+            block,
+            bounds,
+            (hi, lo),
+            start + BLOCK_ROWS,
+        )
+
+
+@Kernel
+def _fold_products(
+    columns: Columns,
+    scales: Floats,
+    keep: Mask,
+    block: Floats,
+    bounds: Floats,
+    folds: Integers,
+    waiting: Integers,
+    counts: Integers,
+    taken: Mask,
+    hi: Floats,
+    lo: Floats,
+) -> None:
+    """Rows wait in their fold's queue until it fills a block, and so are still in the cache."""
+    weighted = len(columns) > len(scales)
+    # After the last row, one more turn for each fold takes whatever is left in its queue.
+    for row in range(len(keep) + len(counts)):
+        fold = row - len(keep)
+        if fold < 0:
+            fold = int(folds[row])
+            waiting[fold, counts[fold]] = row
+            counts[fold] += keep[row]
+        if counts[fold] == BLOCK_ROWS or (row >= len(keep) and counts[fold] > 0):
+            rows, flags = waiting[fold][: counts[fold]], taken[: counts[fold]]
+            for j in range(len(scales)):
+                bounds[j] = gather(columns, j, rows, scales[j], block[j])
+            if weighted:
+                gather(columns, len(scales), rows, 1.0, block[WEIGHT])
+            for i in each(len(rows)):
+                flags[i] = True
+            _add_block(
+                columns,
+                weighted,
+                flags,
+                block,
+                bounds,
+                (hi[fold], lo[fold]),
+                row + fold * BLOCK_ROWS,
+            )
+            for i in each(len(rows)):
+                keep[rows[i]] = flags[i]
+            counts[fold] = 0
 
 
 @Kernel
@@ -212,7 +280,8 @@ def _cell_products(
     weighted = len(columns) > len(scales)
     for start in range(0, len(keep), BLOCK_ROWS):
         count = min(BLOCK_ROWS, len(keep) - start)
-        _stage(columns, scales, start, keep[start : start + count], block, squares)
+        _take(columns, scales, start, count, block, squares)
+        _stage(weighted, keep[start : start + count], block, squares)
         weight = block[WEIGHT]
         for p in range(len(pairs)):
             a, b = block[pairs[p, 0]], block[pairs[p, 1]]
@@ -253,6 +322,20 @@ def cross_products(rows: Rows) -> DoubleDouble:
     seconds += 2e-5 * min(count, 1000)
     _cross_products(seconds, *_inputs(rows), out.hi, out.lo)
     return out[:width, :width]
+
+
+def fold_products(rows: Rows, folds: Integers, count: int) -> DoubleDouble:
+    """The same for each of a few folds, along a leading axis."""
+    width, size = len(rows.columns), len(rows.keep)
+    out = DoubleDouble.zeros(count, width + 1, width + 1)
+    seconds = width**2 / 2 * (1e-4 * count + 2e-7 * size) + 1e-6 * size
+    queues = (
+        np.empty((count, BLOCK_ROWS), np.int32),
+        np.zeros(count, np.int64),
+        np.empty(BLOCK_ROWS, bool),
+    )
+    _fold_products(seconds, *_inputs(rows), folds.astype(np.int16), *queues, out.hi, out.lo)
+    return out[:, :width, :width]
 
 
 def cell_products(rows: Rows, cells: Integers, size: int, pairs: Integers) -> DoubleDouble:

@@ -1,8 +1,9 @@
 """Cross-products of some rows, in all and by level: a value whose size ignores the row count."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,13 +11,15 @@ import numpy as np
 from timsah.base.arrays import Floats, Integers
 from timsah.base.cells import number_cells
 from timsah.numerics.double_double import DoubleDouble
-from timsah.numerics.products import Rows, cell_products, cross_products
+from timsah.numerics.products import Rows, cell_products, cross_products, fold_products
 
 Factors: TypeAlias = tuple[str, ...]
+Codes: TypeAlias = Mapping[str, tuple[Integers, int]]
 
 # Within this range, no product, inverse or low part of a double-double leaves float64's.
 _SAFE = 2.0**240
 _CACHED_ROWS = 2048
+_NOTHING_LEFT = 1e-26  # of a sum, when all its rows are taken out again
 
 
 class InfiniteColumnError(ArithmeticError):
@@ -63,9 +66,14 @@ class CrossProducts:
     exponents: Integers
     overall: DoubleDouble  # on and above the diagonal
     by_cell: dict[Factors, CellSums]
+    folds: Mapping[str, "CrossProducts"] = field(default_factory=dict)  # the same, of some rows
 
     def between(self, left: Integers, right: Integers) -> DoubleDouble:
         """The sums over all rows of each of these columns times each of those."""
+        if len(left) * len(right) > _CACHED_ROWS * 16:  # rows and columns move faster than entries
+            upper = np.arange(len(self.exponents))[:, None] <= np.arange(len(self.exponents))
+            whole = (np.where(upper, part, part.T) for part in (self.overall.hi, self.overall.lo))
+            return DoubleDouble(*(part.take(left, 0).take(right, 1) for part in whole))
         return self.overall[np.minimum.outer(left, right), np.maximum.outer(left, right)]
 
     def rescaled(self, exponents: Integers) -> "CrossProducts":
@@ -77,7 +85,10 @@ class CrossProducts:
             factors: replace(table, sums=table.sums.shifted(shift[table.pairs].sum(axis=1)))
             for factors, table in self.by_cell.items()
         }
-        return CrossProducts(exponents, self.overall.shifted(shift[:, None] + shift), by_cell)
+        folds = {name: fold.rescaled(exponents) for name, fold in self.folds.items()}
+        return CrossProducts(
+            exponents, self.overall.shifted(shift[:, None] + shift), by_cell, folds
+        )
 
     def recoded(self, codes: Mapping[str, Integers]) -> "CrossProducts":
         """With each level of these factors given a new code."""
@@ -86,7 +97,8 @@ class CrossProducts:
             rows = zip(factors, table.cells, strict=True)
             cells = np.array([codes[f][row] if f in codes else row for f, row in rows])
             by_cell[factors] = replace(table, cells=cells)
-        return replace(self, by_cell=by_cell)
+        folds = {name: fold.recoded(codes) for name, fold in self.folds.items()}
+        return replace(self, by_cell=by_cell, folds=folds)
 
     def merge(self, other: "CrossProducts") -> "CrossProducts":
         """The sums of the rows of both."""
@@ -94,9 +106,29 @@ class CrossProducts:
         # A column of zeros has no scale of its own.
         exponents = np.where(self.overall.hi.diagonal() == 0, other.exponents, exponents)
         exponents = np.where(other.overall.hi.diagonal() == 0, self.exponents, exponents)
-        a, b = self.rescaled(exponents), other.rescaled(exponents)
-        by_cell = {factors: table.merge(b.by_cell[factors]) for factors, table in a.by_cell.items()}
-        return CrossProducts(exponents, a.overall + b.overall, by_cell)
+        return self.rescaled(exponents)._plus(other.rescaled(exponents))
+
+    def _plus(self, other: "CrossProducts") -> "CrossProducts":
+        by_cell = {key: table.merge(other.by_cell[key]) for key, table in self.by_cell.items()}
+        shared = {
+            n: fold._plus(other.folds[n]) for n, fold in self.folds.items() if n in other.folds
+        }
+        folds = {**self.folds, **other.folds, **shared}
+        return CrossProducts(self.exponents, self.overall + other.overall, by_cell, folds)
+
+    def without(self, part: "CrossProducts") -> "CrossProducts":
+        """Of the other rows. A column or a cell that only `part` has is left exactly 0."""
+        overall, by_cell = self.overall - part.overall, {}
+        gone = overall.hi.diagonal() <= _NOTHING_LEFT * self.overall.hi.diagonal()
+        for values in (overall.hi, overall.lo):
+            values[gone], values[:, gone] = 0.0, 0.0
+        for key, table in self.by_cell.items():
+            by_cell[key] = left = table.merge(
+                replace(part.by_cell[key], sums=-part.by_cell[key].sums)
+            )
+            gone = np.abs(left.sums.hi) <= _NOTHING_LEFT * np.abs(table.sums.hi)
+            left.sums.hi[gone] = left.sums.lo[gone] = 0.0
+        return CrossProducts(self.exponents, overall, by_cell)
 
 
 def _exponent(rows: Rows, column: int) -> int:
@@ -113,26 +145,50 @@ def _exponent(rows: Rows, column: int) -> int:
     return min(max(exponent, -1000), 1000)
 
 
-def sum_rows(
-    rows: Rows,
-    codes: Mapping[str, tuple[Integers, int]],
-    wanted: Mapping[Factors, Integers],
-) -> CrossProducts:
-    """Sum some rows. `codes` gives each factor's codes and its number of levels."""
-    overall = cross_products(rows)
-    squares = overall.hi.diagonal()
+def _in_range(rows: Rows, multiply: Callable[[Rows], DoubleDouble]) -> tuple[Rows, DoubleDouble]:
+    """The products, taken again under other exponents if any column's would leave the range."""
+    products = multiply(rows)
+    with np.errstate(all="ignore"):
+        squares = products.hi.diagonal(0, -2, -1).reshape(-1, len(rows.columns)).sum(axis=0)
     safe = (squares > 1 / _SAFE) & (squares < _SAFE)
     if not safe.all():
         exponents = rows.exponents.copy()
         exponents[~safe] = [_exponent(rows, int(column)) for column in np.flatnonzero(~safe)]
         if (exponents != rows.exponents).any():
             rows = replace(rows, exponents=exponents)
-            overall = cross_products(rows)
+            products = multiply(rows)
+    return rows, products
+
+
+def sum_rows(rows: Rows, codes: Codes, wanted: Mapping[Factors, Integers]) -> CrossProducts:
+    """Sum some rows. `codes` gives each factor's codes and its number of levels."""
+    rows, overall = _in_range(rows, cross_products)
     by_cell = {
         factors: sum_cells(rows, [codes[factor] for factor in factors], pairs)
         for factors, pairs in wanted.items()
     }
     return CrossProducts(rows.exponents, overall, by_cell)
+
+
+def sum_folds(
+    rows: Rows,
+    codes: Codes,
+    wanted: Mapping[Factors, Integers],
+    folds: Integers,
+    names: Sequence[str],
+) -> CrossProducts:
+    """The same, with each named fold's own sums. The code -1 is in no fold."""
+    count = len(names) + bool(folds.min(initial=0) < 0 or not names)
+    folds = np.where(folds < 0, len(names), folds) if count > len(names) else folds
+    rows, products = _in_range(rows, lambda rows: fold_products(rows, folds, count))
+    parts = [CrossProducts(rows.exponents, products[k].packed(), {}) for k in range(count)]
+    for factors, pairs in wanted.items():
+        table = sum_cells(rows, [(folds, count), *(codes[factor] for factor in factors)], pairs)
+        ends = np.searchsorted(table.cells[0], np.arange(count + 1))
+        for part, own in zip(parts, map(slice, ends, ends[1:]), strict=True):
+            part.by_cell[factors] = CellSums(table.cells[1:, own], pairs, table.sums[own])
+    total = functools.reduce(CrossProducts._plus, parts)
+    return replace(total, folds=dict(zip(names, parts, strict=False)))
 
 
 def sum_cells(rows: Rows, codes: Sequence[tuple[Integers, int]], pairs: Integers) -> CellSums:

@@ -30,7 +30,7 @@ def _logarithm(node: Node) -> tuple[Node, float] | None:
 
 @dataclass(frozen=True)
 class Target:
-    """What a fit is of: the response's "mean", its "robust" centre, or a "quantile".
+    """What a fit is of: the "mean", its "robust" centre, a "quantile", or a "penalised" prediction.
 
     The kind names the phrases `report_kind_…`, `lead_…` and `effect_…` in the language files.
     """
@@ -106,7 +106,7 @@ class _Reader:
             logged[1]
         ) < _LARGEST_LOG:
             changes = tuple(100 * math.expm1(change * math.log(logged[1])) for change in changes)
-            response, key = logged[0], "effect_log_exact" if self.target.tau else "effect_log"
+            response, key = logged[0], f"effect_log_{self.target.kind}"
         for digits in range(3, _MOST_DIGITS):
             if len({self.words.amount(change, digits) for change in changes}) == len(set(changes)):
                 break

@@ -14,7 +14,13 @@ from timsah.sources.files.options import Options
 from timsah.sources.lazy import LazySource
 from timsah.sources.memory import MemorySource
 from timsah.sources.source import Source
-from timsah.sources.tables import arrow_source, library_of, mapping_source, pandas_source
+from timsah.sources.tables import (
+    arrow_source,
+    library_of,
+    mapping_source,
+    pandas_source,
+    records_source,
+)
 
 if TYPE_CHECKING:
     from timsah.sources.files.file_set import FileSet
@@ -69,6 +75,12 @@ def _local(data: Any) -> Source:
         return LazySource(data.clone)
     if isinstance(data, Mapping):
         return mapping_source(data)
+    if (
+        isinstance(data, list | tuple)
+        and data
+        and all(isinstance(row, Mapping) and row for row in data)
+    ):
+        return records_source(data)
     if "pandas" in library_of(data) and hasattr(data, "columns"):
         return pandas_source(data)
     if "pyarrow" in library_of(data) and hasattr(data, "column_names"):
@@ -79,7 +91,7 @@ def _local(data: Any) -> Source:
         return arrow_source(pyarrow.table(data))
     raise TimsahError(
         f"data cannot be {type(data).__name__}. Pass a Polars, pandas, Arrow or Dask table, "
-        "a dict of columns such as {'x': [1, 2]}, or a path or a list of paths."
+        "a dict of columns such as {'x': [1, 2]}, a list of dicts, or a path or a list of paths."
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -34,6 +34,7 @@ class Request:
     # Columns to be written out again, each as a type, or as it stands if that is None.
     carried: Mapping[str, pl.DataType | None] = field(default_factory=dict)
     first_row: int | None = None  # if given, the batches' rows are numbered from it
+    locates: bool = False  # whether an error about a row should say where it is
 
     @property
     def kinds(self) -> Mapping[str, Kind]:
@@ -57,7 +58,8 @@ class Batch:
     size: int
     columns: Mapping[str, Column]
     carried: tuple[pl.Series, ...] = ()
-    start: int = 0  # the number of its first row, where the request asks for that
+    start: int | None = None  # the number of its first row, where the request asks for that
+    line_of: Callable[[int], str] | None = None  # names the file and the line of a row
     # Values for whole expressions, by their text, which are then not computed from the columns.
     given: Mapping[str, Column] = field(default_factory=dict)
 
@@ -70,6 +72,20 @@ class Batch:
             series = unmarked(pl.Series(name, cells(name)), request.reading.notation(name))
             carried.append(series if dtype is None else series.cast(dtype))
         return cls(size, columns, tuple(carried))
+
+    @property
+    def first_row(self) -> int:
+        """Of a numbered batch."""
+        assert self.start is not None
+        return self.start
+
+    def problem(self, row: int, message: str) -> TimsahError:
+        """An error about one of its rows, which says where that is if the batch knows."""
+        if self.line_of is not None:
+            return TimsahError(f"{self.line_of(row)}: {message}")
+        return TimsahError(
+            message if self.start is None else f"Row {self.start + row + 1:,}: {message}"
+        )
 
     def part(self, start: int, stop: int) -> "Batch":
         """Some of its rows, uncopied."""
@@ -98,7 +114,7 @@ def _numbered(part: Part, start: Future[int], end: Future[int]) -> Batch:
     except BaseException as error:
         end.set_exception(error)
         raise
-    end.set_result(batch.start + batch.size)
+    end.set_result(batch.first_row + batch.size)
     return batch
 
 
@@ -116,9 +132,9 @@ def numbered(parts: Iterable[Part], first_row: int | None) -> Iterator[Part]:
 
 
 def _names_among(rows: Sequence[int], batch: Batch) -> dict[int, str]:
-    here = (row for row in rows if 0 <= row - batch.start < batch.size)
+    here = (row for row in rows if 0 <= row - batch.first_row < batch.size)
     names = batch.carried[0].cast(pl.String).fill_null("")
-    return {row: names[row - batch.start] or str(row + 1) for row in here}
+    return {row: names[row - batch.first_row] or str(row + 1) for row in here}
 
 
 class Source(ABC):
@@ -162,6 +178,10 @@ class Source(ABC):
         counts = (all(found[row] == str(row + first) for row in rows) for first in (0, 1))
         return None if any(counts) else [found[row] for row in rows]
 
+    def lined_up(self, name: str, values: Any) -> Any:
+        """A value for each row, in the rows' order, where both have labels that tell it."""
+        return values
+
     def spelling(self, wanted: Collection[str]) -> "Source":
         """The source with these names for its columns, where it can tell which they mean."""
         return self
@@ -194,9 +214,8 @@ class Source(ABC):
 
     def map(self, function: Callable[[Batch], Result], request: Request) -> Iterator[Result]:
         """One pass: the function's result for each batch, in order."""
-        return in_order(
-            lambda part: function(part()), numbered(self.parts(request), request.first_row)
-        )
+        first_row = 0 if request.locates and request.first_row is None else request.first_row
+        return in_order(lambda part: function(part()), numbered(self.parts(request), first_row))
 
     def reduce(
         self,

@@ -207,9 +207,9 @@ class _Aligned(_Table):
         values = super().column(name)
         if not _is_sequence(values):
             return [values] * self.size
-        if _is_series(values) and values.index.equals(self.index):
+        if is_series(values) and values.index.equals(self.index):
             return values
-        if _is_series(values) and values.index.is_unique and self.index.is_unique:
+        if is_series(values) and values.index.is_unique and self.index.is_unique:
             # A gap must not turn long ids into floats.
             return (values.convert_dtypes() if values.dtype.kind in "iu" else values).reindex(
                 self.index
@@ -221,6 +221,29 @@ class _Aligned(_Table):
 
 
 class _PandasTable(_Table):
+    def spelling(self, wanted: Collection[str]) -> MemorySource:
+        """A level of the index becomes a column once it is asked for."""
+        index = self.table.index
+        levels = [
+            n for n in index.names if n is not None and str(n) in set(wanted) - set(self.names)
+        ]
+        if not levels:
+            return self
+        return pandas_source(
+            self.table.assign(**{str(n): index.get_level_values(n).array for n in levels})
+        )
+
+    def lined_up(self, name: str, values: Any) -> Any:
+        index = self.table.index
+        if not is_series(values) or values.index.equals(index):
+            return values
+        if not (values.index.is_unique and index.isin(values.index).all()):
+            raise TimsahError(
+                f"{name} is a Series whose index does not match the table's. Line the two up, or "
+                "pass its .to_numpy() to go by position."
+            )
+        return values.reindex(index)
+
     def row_names(self, rows: Sequence[int]) -> list[str] | None:
         index = self.table.index
         if index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index))):
@@ -233,8 +256,13 @@ def _label(value: object) -> str:
     return str(value).removesuffix(" 00:00:00")
 
 
-def _is_series(values: object) -> bool:
-    return hasattr(values, "iloc") and "pandas" in library_of(values)
+def is_series(values: object) -> bool:
+    """Whether it is one of pandas'."""
+    return (
+        hasattr(values, "iloc")
+        and not hasattr(values, "columns")
+        and "pandas" in library_of(values)
+    )
 
 
 def is_column(name: str) -> bool:
@@ -258,6 +286,12 @@ def arrow_source(table: Any) -> MemorySource:
     return _ArrowTable(table, names, table.num_rows)
 
 
+def records_source(records: Sequence[Mapping[Any, Any]]) -> MemorySource:
+    """A dict for each row. A key that a row lacks is missing there."""
+    keys = dict.fromkeys(key for record in records for key in record)
+    return mapping_source({key: [record.get(key) for record in records] for key in keys})
+
+
 def mapping_source(mapping: Mapping[Any, Any]) -> MemorySource:
     """A dict of columns. A single value stands for that value in every row."""
     sized = {
@@ -265,7 +299,7 @@ def mapping_source(mapping: Mapping[Any, Any]) -> MemorySource:
         for label, values in mapping.items()
         if _is_sequence(values) and getattr(values, "ndim", 1) != 0
     }
-    indexes: list[Any] = [values.index for values in sized.values() if _is_series(values)]
+    indexes: list[Any] = [values.index for values in sized.values() if is_series(values)]
     if not all(index.equals(indexes[0]) for index in indexes[1:]):
         return _Aligned({**mapping, **sized}, indexes)
     size = len(next(iter(sized.values()))) if sized else min(1, len(mapping))

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 import numpy as np
 
-from timsah.design.coding import code
 from timsah.design.contrasting import contrasts_asked
 from timsah.design.frame import observations
 from timsah.design.layout import Layout, Tables, lay_out
@@ -66,9 +65,8 @@ def _reading(reading: Reading) -> dict[str, Any]:
     return {"separator": reading.separator, "options": reading.options, "notations": notations}
 
 
-def least_squares_json(fit: LeastSquares) -> dict[str, Any]:
-    """The model and its second pass. Every key is spelt out here, so that no renaming moves one."""
-    model, second = fit.model, fit.refinement
+def model_json(model: Model) -> dict[str, Any]:
+    """Every key is spelt out here, so that no renaming moves one."""
     stats, schema, spec = model.stats, model.schema, model.spec
     return {
         "formula": spec.formula,
@@ -76,7 +74,6 @@ def least_squares_json(fit: LeastSquares) -> dict[str, Any]:
         "subset": spec.subset,
         "required": spec.required,
         "contrasts": spec.contrasts,
-        "tol": fit.tol,
         "columns": [[n, schema.kinds[n]] for n in schema.parsed.columns if n in schema.kinds],
         "reading": _reading(schema.reading),
         "learnt": {
@@ -99,13 +96,17 @@ def least_squares_json(fit: LeastSquares) -> dict[str, Any]:
         | {key: array_json(getattr(stats.inputs, key)) for key in _INPUTS},
         "products": list(model.layout.products),
         "sums": _sums(stats.sums),
-        "second_pass": second
-        and {
-            "columns": second.columns.tolist(),
-            "basis": pair_json(second.basis),
-            "sums": _sums(second.sums),
-        },
     }
+
+
+def least_squares_json(fit: LeastSquares) -> dict[str, Any]:
+    """The model and its second pass."""
+    second = fit.refinement and {
+        "columns": fit.refinement.columns.tolist(),
+        "basis": pair_json(fit.refinement.basis),
+        "sums": _sums(fit.refinement.sums),
+    }
+    return model_json(fit.model) | {"tol": fit.tol, "second_pass": second}
 
 
 def _read_sums(
@@ -202,8 +203,8 @@ def _read_layout(saved: dict[str, Any]) -> Layout:
     return layout
 
 
-def read_least_squares(saved: dict[str, Any]) -> LeastSquares:
-    """What `least_squares_json` wrote, in this version or an earlier one."""
+def read_model(saved: dict[str, Any]) -> Model:
+    """What `model_json` wrote, in this version or an earlier one."""
     layout = _read_layout(saved)
     levels = {
         f: Levels(strings(v["names"]), _read_style(v["style"])) for f, v in saved["levels"].items()
@@ -217,7 +218,7 @@ def read_least_squares(saved: dict[str, Any]) -> LeastSquares:
         operator.index(saved[name]) for name in ("rows", "missing", "kept", "nobs")
     )
     width = len(layout.products)
-    check(1 << 62 > rows >= kept >= nobs > 0 <= missing and 0 <= saved["tol"] < 1)
+    check(1 << 62 > rows >= kept >= nobs > 0 <= missing)
     sums = _read_sums(saved["sums"], width, layout.tables(), levels)
     check(sums.overall.hi[0, 0] > 0)
     inputs = Inputs.from_sums(layout, sums, kept)
@@ -229,11 +230,18 @@ def read_least_squares(saved: dict[str, Any]) -> LeastSquares:
     stats = SufficientStats(
         sums, levels, *counts, float(saved["log_weights"]), inputs, undefined=undefined
     )
-    refinement = None
+    return Model.of(layout, stats)
+
+
+def read_least_squares(saved: dict[str, Any]) -> LeastSquares:
+    """What `least_squares_json` wrote."""
+    model, refinement = read_model(saved), None
+    check(0 <= saved["tol"] < 1)
     if second := saved["second_pass"]:
-        count, size = len(second["columns"]), code(layout, levels).width + 1
-        sums = _read_sums(second["sums"], width + count, layout.tables(count), levels)
+        count, size, layout = len(second["columns"]), model.coding.width + 1, model.layout
+        width = len(layout.products) + count
+        sums = _read_sums(second["sums"], width, layout.tables(count), model.stats.levels)
         refinement = Refinement(
             np.array(second["columns"], int), read_pair(second["basis"], count, size), sums
         )
-    return LeastSquares.of(Model.of(layout, stats), saved["tol"], refinement)
+    return LeastSquares.of(model, saved["tol"], refinement)

@@ -9,7 +9,7 @@ import numpy as np
 
 from timsah.base import limits
 from timsah.base.arrays import Floats, Integers
-from timsah.base.errors import TimsahError
+from timsah.base.errors import TimsahError, listing
 from timsah.base.progress import progress
 from timsah.estimators.descent.cost import QuadraticCost, columns_named, finite_number, overridden
 from timsah.estimators.descent.epochs import Epochs
@@ -142,6 +142,12 @@ def _start(problem: Problem, settings: Settings, random: np.random.Generator) ->
         spread = 1.0 if raw else np.abs(problem.pull).max() or 1.0
         return problem.coef(spread * random.standard_normal(len(problem.free)))
     coef = np.zeros(len(problem.held))
+    if isinstance(start, tuple):
+        if len(start) != len(names := fit.model.names):
+            raise TimsahError(
+                f"start has {len(start)} values. Give one for each of {listing(names)}."
+            )
+        start = dict(zip(names, start, strict=True))
     if isinstance(start, Mapping):
         coef = overridden(fit, coef, start, "start")
     else:

@@ -23,7 +23,7 @@ class Settings:
     method: str = "batch"
     rate: float | None = None
     steps: int | None = None
-    start: float | Mapping[str, float] | Literal["random"] = 0
+    start: float | Mapping[str, float] | tuple[float, ...] | Literal["random"] = 0
     fixed: Mapping[str, float] | None = None
     scale: bool | None = None
     decorrelate: bool = False

@@ -16,6 +16,15 @@ from timsah.matrix.model import Model
 
 def check_choice(vcov: str, cluster: str | None) -> None:
     """Refuse a covariance that does not exist, before any row is read."""
+    if vcov.lower() in ("cluster", "clustered", "crv1"):
+        raise TimsahError("For clustered errors, leave out vcov and give cluster='firm'.")
+    if meant := {
+        "robust": "HC1",
+        "hetero": "HC1",
+        "nonrobust": "classical",
+        "iid": "classical",
+    }.get(vcov):
+        raise TimsahError(f"vcov cannot be {vcov!r}. Write vcov={meant!r}.")
     require_choice("vcov", vcov, ("classical", *POWERS))
     if cluster is not None and POWERS.get(vcov):
         raise TimsahError(f"vcov={vcov!r} cannot be clustered. Give cluster alone, or with 'HC0'.")

@@ -4,7 +4,6 @@ The small-sample correction is fixest's: G / (G - 1) × (n - 1) / (n - k), for G
 """
 
 import functools
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,65 +11,30 @@ import numpy as np
 from timsah.base.arrays import Floats, Integers
 from timsah.base.errors import TimsahError, shorten
 from timsah.base.folds import Fold
-from timsah.design.schema import Uses, columns_among, grouping, having, option, require_meaning
+from timsah.design.grouping import Grouping
 from timsah.estimators.least_squares.solution import LeastSquares
-from timsah.expressions.evaluate import Scope
-from timsah.expressions.learners import Learnt
-from timsah.expressions.learning import learn
-from timsah.formula.syntax import Call, Chain, Node, label, names_in
 from timsah.inference.covariance.classical import robust
 from timsah.inference.covariance.covariance import Covariance, Label
 from timsah.matrix.passes import scan
 from timsah.matrix.predictor import Residuals
 from timsah.matrix.scores import Scores
 from timsah.matrix.variance import VarianceMatrix
-from timsah.sources.columns import as_labels
 from timsah.sources.source import Source
 
 _PURPOSE = "A robust covariance"
 
 
-def _refuse_arithmetic(node: Node) -> None:
-    """In a formula these operators cross and nest, so they are never taken as arithmetic here."""
-    if isinstance(node, Chain) and not {"+", "-", "*", "/"}.isdisjoint(node.operators):
-        combined = shorten(":".join(child.text for child in node.children))
-        raise TimsahError(
-            f"cluster takes one grouping. Write {combined!r} for a cluster per combination, "
-            f"or I({shorten(node.text)}) for arithmetic."
-            if all(names_in(child) for child in node.children)
-            else "cluster takes one grouping. Wrap any arithmetic in I(), as in 'I(year - 1)'."
-        )
-    bracketed = isinstance(node, Call) and node.function == "("
-    if bracketed or (isinstance(node, Chain) and set(node.operators) <= {":", "^"}):
-        for child in node.children:
-            _refuse_arithmetic(child)
-
-
-def _scores(given: Node, learnt: Mapping[str, Learnt], residuals: Residuals) -> Scores:
-    node = grouping(given)
-    clusters = as_labels(Scope(residuals.frame.scope.batch, learnt).column(node))
-    if (residuals.counted & (clusters.codes < 0)).any():
-        rule = f"!is.na({node.children[0].text})"
-        raise TimsahError(
-            f"The cluster {shorten(label(given))!r} is missing in some fitted rows. Fill it in, "
-            f"or leave those rows out with subset {shorten(rule)!r}."
-        )
+def _scores(grouping: Grouping, residuals: Residuals) -> Scores:
+    clusters = grouping.labels(residuals.frame.scope.batch)
+    grouping.require(residuals.counted & (clusters.codes < 0), "cluster")
     return Scores.of(residuals, clusters)
 
 
 def _scores_by_cluster(fit: LeastSquares, cluster: str, source: Source) -> Scores:
-    given = option(cluster, "cluster", source.names)
-    assert given is not None
-    _refuse_arithmetic(given)
-    require_meaning([given])
-    node, fitted = grouping(given), fit.model.schema.reading
-    uses, names = Uses.of([node]), columns_among(names_in(node), [given], source)
-    source = having(source, names)
-    more = source.survey([name for name in names if name not in fitted.kinds], uses.labels)
-    reading = fitted.widened(replace(more, labelled=uses.labels | uses.both))
-    each = functools.partial(_scores, given, learn([node], source, reading, {}))
+    grouping, source, reading = Grouping.of(cluster, "cluster", source, fit.model.schema.reading)
+    fold: Fold[Residuals, Scores] = Fold(functools.partial(_scores, grouping))
     request = replace(fit.model.request, reading=reading)
-    return scan(fit.on(source).model, fit.predictor, Fold(each), _PURPOSE, request)
+    return scan(fit.on(source).model, fit.predictor, fold, _PURPOSE, request)
 
 
 def _distinct(codes: Integers) -> int:

@@ -215,7 +215,7 @@ def values_at(model: Model, at: Mapping[str, Any]) -> dict[Node, Column]:
         is_list = (
             isinstance(values, Iterable)
             and not isinstance(values, str)
-            and getattr(values, "ndim", 1)
+            and getattr(values, "shape", None) != ()
         )
         listed = list(values) if is_list else [values]
         if not listed or not all(isinstance(value, Hashable) for value in listed):

@@ -1,11 +1,12 @@
 """All that a report says, as an estimator hands it over."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import polars as pl
+from matplotlib.axes import Axes
 
 from timsah.base.arrays import Floats
 from timsah.base.errors import Caution
@@ -18,6 +19,7 @@ from timsah.inference.sampling import Sample
 from timsah.matrix.model import Model
 from timsah.matrix.scaling import Coefficients
 from timsah.present.sentences import Target
+from timsah.present.wording import Words
 
 
 class Phrase(NamedTuple):
@@ -63,6 +65,10 @@ class Findings:
     cautions: Sequence[Caution | Phrase] = ()
     anova: pl.DataFrame | None = None
     checks: Checks | None = None
+    tuning: Sequence[
+        Callable[[Axes, Words], str]
+    ] = ()  # each draws a figure, and gives its caption
+    choice: Phrase | None = None  # how the penalty was chosen
 
     @functools.cached_property
     def _importance(self) -> Floats:

@@ -37,7 +37,7 @@ _drawing = fork_safe_lock()  # Matplotlib's settings are shared by all threads
 
 
 def _figure(
-    draw: Callable[[Axes], None],
+    draw: Callable[[Axes], str | None],
     caption: str,
     words: Words,
     width: float = 4.4,
@@ -49,7 +49,7 @@ def _figure(
     with _drawing, matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser supplies the fonts
         figure = canvas.Figure(figsize=(width, height), layout="constrained")
-        draw(axes := canvas.style(figure.add_subplot()))
+        caption = draw(axes := canvas.style(figure.add_subplot())) or caption
         ticks.translate(axes, words)
         figure.savefig(buffer, format="svg", dpi=130, transparent=True, metadata=blank)
     text = buffer.getvalue()
@@ -124,6 +124,10 @@ def _omitted(found: Findings, chosen: Sequence[str], words: Words) -> str | None
     return left_out([names[term] for term in known["term"] if term not in chosen], words)
 
 
+def _worded(draw: Callable[[Axes, Words], str], words: Words, axes: Axes) -> str:
+    return draw(axes, words)
+
+
 def _process(each: Sequence[Findings], words: Words) -> dict[str, Any]:
     """Each coefficient against τ."""
     tidy = pl.concat([found.tidy.with_columns(tau=found.target.tau) for found in each])
@@ -174,7 +178,10 @@ def _coefficients(found: Findings, is_alone: bool, words: Words) -> dict[str, An
     model, names, chosen = found.model, words.terms(found.model), found.strongest(LISTED_TERMS)
     listed = found.tidy.filter(pl.col("term").is_in(chosen)).rows(named=True)
     explained = found.strongest(coefficients.MOST_COEFFICIENTS)
-    said = sentences(model, found.coefficients.values, found.target, words, set(explained))
+    dropped = () if found.covariance else found.tidy.filter(estimate=0)["term"]
+    said = sentences(
+        model, found.coefficients.values, found.target, words, {*explained} - {*dropped}
+    )
     notes = [_omitted(found, chosen, words), *_codings(model, words)]
     if found.covariance and (errors := found.covariance.label) != CLASSICAL:
         has_errors = found.tidy["std_error"].is_not_nan().any()
@@ -289,6 +296,12 @@ def write_report(each: Sequence[Findings], path: PathLike, words: Words, title: 
         has_rows=model.source is not None,
         effects=_effects(found, words),
         process=None if is_alone else _process(each, words),
+        tuning={
+            "panels": [
+                _figure(functools.partial(_worded, draw, words), "", words) for draw in found.tuning
+            ],
+            "note": found.choice and _said(found.choice, words),
+        },
         tables=[_coefficients(one, is_alone, words) for one in each],
         quality=[figure for one in each for figure in _measures(one, words)],
         anova=None if found.anova is None else _anova_rows(model, found.anova),

@@ -46,7 +46,12 @@ def command(model: Model, verb: str | None, function: str, options: Mapping[str,
             words.append(flag if value else f"--no-{name}")
         else:
             each = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else [value]
-            each = [",".join(map(str, value))] if isinstance(value, list) else each
+            each = list(value) if isinstance(value, tuple) and name == "free" else each
+            each = (
+                [",".join(map(str, value))]
+                if isinstance(value, list | tuple) and name != "free"
+                else each
+            )
             words += (word for item in each for word in (flag, str(item)))
     return shlex.join(words)
 

@@ -76,7 +76,11 @@ def robust_summary(fit: MEstimate, table: pl.DataFrame, spread: Spread | None) -
 def robust_brief(fit: MEstimate, estimates: Estimates) -> list[str | Grid]:
     """A few lines."""
     about = f"{fit.start.nobs:,} rows, {fit.psi.name} with k = {fit.psi.k:g}, scale {fit.scale:.4g}"
-    return [*summary.coefficient_lines("Robust fit", estimates), about, *_robust_notes(fit)]
+    return [
+        *summary.coefficient_lines("Robust fit", estimates.model, estimates.coef),
+        about,
+        *_robust_notes(fit),
+    ]
 
 
 def quantile_blocks(
@@ -98,7 +102,11 @@ def quantile_brief(fit: Minimum, estimates: Estimates) -> list[str | Grid]:
     """A few lines."""
     about = f"{estimates.model.stats.nobs:,} rows, tau {fit.tau:.9g}, loss {fit.loss:.6g}"
     notes = [] if fit.is_unique else [NOT_UNIQUE]
-    return [*summary.coefficient_lines("Quantile fit", estimates), about, *notes]
+    return [
+        *summary.coefficient_lines("Quantile fit", estimates.model, estimates.coef),
+        about,
+        *notes,
+    ]
 
 
 def quantiles_brief(fits: Sequence[Minimum], estimates: Estimates) -> list[str | Grid]:

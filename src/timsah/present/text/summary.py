@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from timsah.base.arrays import Floats
 from timsah.base.errors import shorten
 from timsah.expressions.vocabulary import round_to
 from timsah.formula.numerals import format_together, spell
@@ -134,14 +135,18 @@ def _footer(estimates: Estimates, glance: dict[str, Any]) -> Iterator[str]:
     yield from _notes(estimates)
 
 
-def _notes(estimates: Estimates) -> Iterator[str]:
-    """What was absorbed, and which errors the fit has."""
-    model = estimates.model
+def absorbed_lines(model: Model) -> Iterator[str]:
+    """What was absorbed, if anything."""
     if model.formula.absorbed:
         sizes = (
             f"{a.text} ({len(model.stats.levels[a.text])} levels)" for a in model.formula.absorbed
         )
         yield printable(f"Absorbed: {', '.join(sizes)}")
+
+
+def _notes(estimates: Estimates) -> Iterator[str]:
+    """What was absorbed, and which errors the fit has."""
+    yield from absorbed_lines(model := estimates.model)
     if note := errors_note(estimates.covariance):
         yield note
     for caution in error_cautions(model, estimates.covariance):
@@ -175,9 +180,9 @@ def intervals_printout(table: pl.DataFrame, level: float) -> Printout:
     return Printout(table, ["Confidence intervals:", Grid(table["term"].to_list(), columns)])
 
 
-def coefficient_lines(title: str, estimates: Estimates, most: int = 12) -> list[str | Grid]:
+def coefficient_lines(title: str, model: Model, coef: Floats, most: int = 12) -> list[str | Grid]:
     """The formula and the first coefficients."""
-    model, shown = estimates.model, format_together(estimates.coef[:most], DIGITS)
+    shown = format_together(coef[:most], DIGITS)
     cells = [(printable(name), [text]) for name, text in zip(model.names, shown, strict=False)]
     more = len(model.names) - most
     return [
@@ -191,4 +196,4 @@ def brief(estimates: Estimates, glance: dict[str, Any]) -> list[str | Grid]:
     """A few lines: the formula, the first coefficients, and how well it fits."""
     quality = f"R-squared {glance['r_squared']:.4g}, residual standard error {glance['sigma']:.4g}"
     rows = f"{glance['nobs']:,} rows, {quality}"
-    return [*coefficient_lines("Fit", estimates), rows, *_notes(estimates)]
+    return [*coefficient_lines("Fit", estimates.model, estimates.coef), rows, *_notes(estimates)]

@@ -104,7 +104,7 @@ def _in_own_names(request: Request, file: File, own: Mapping[str, str]) -> Reque
         frozenset(own[name] for name in reading.labelled if name in own),
     )
     carried = {own[name]: dtype for name, dtype in request.carried.items() if name in own}
-    return Request(asked, request.derived, carried)
+    return replace(request, reading=asked, carried=carried)
 
 
 def _renamed(part: Part, file: File, own: Mapping[str, str], request: Request) -> Batch:
@@ -119,7 +119,8 @@ def _renamed(part: Part, file: File, own: Mapping[str, str], request: Request) -
         (by_name[own[name]] if name in own else pl.Series([None] * batch.size, dtype=t)).alias(name)
         for name, t in request.carried.items()
     )
-    return Batch(batch.size, {name: batch.columns[own[name]] for name in request.kinds}, carried)
+    columns = {name: batch.columns[own[name]] for name in request.kinds}
+    return replace(batch, columns=columns, carried=carried)
 
 
 class FileSet(Source):

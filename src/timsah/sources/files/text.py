@@ -134,7 +134,11 @@ class TextFile(File):
             kind = LateEvidenceError if stray.another_notation_fits else TimsahError
             cause = f"{stray}{self.about_notes(block, stray.row)}"
             raise self.stored.problem(cause, self.line_of(block, stray.row), kind) from None
-        return Batch(table.height, columns, tuple(kept))
+        line_of = functools.partial(self._place, block) if request.locates else None
+        return Batch(table.height, columns, tuple(kept), line_of=line_of)
+
+    def _place(self, block: Block, row: int) -> str:
+        return f"{self.stored.label}, line {self.line_of(block, row):,}"
 
     def parts(self, request: Request) -> Iterator[tuple[Part, float]]:
         """Blocks are smaller where each row will be made into many columns."""

@@ -1,4 +1,4 @@
-"""A drop-in for scikit-learn's `LinearRegression` on dense input."""
+"""A drop-in for scikit-learn's `LinearRegression`."""
 
 # scikit-learn has no types to subclass, and calls its matrices X.
 # mypy: allow-subclassing-any
@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -24,6 +25,7 @@ from timsah.formula.syntax import quote
 from timsah.matrix.model import Model
 from timsah.matrix.sufficient import summarise
 from timsah.present.text.printout import Printout
+from timsah.sklearn.sparse import SparseSource
 from timsah.sources.memory import MemorySource
 
 
@@ -57,6 +59,11 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.fit_intercept, self.copy_X, self.tol = fit_intercept, copy_X, tol
         self.n_jobs, self.positive = n_jobs, positive
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _table(
         self, X: Any, y: Any, weights: Any, *, reset: bool
     ) -> tuple[MemorySource, list[str], list[str], str]:
@@ -67,9 +74,16 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         # The fit itself finds what is not finite, which spares a pass over X.
         X, y = validate_data(
-            self, X, y, reset=reset, multi_output=True, y_numeric=True, ensure_all_finite=False
+            self,
+            X,
+            y,
+            reset=reset,
+            multi_output=True,
+            y_numeric=True,
+            accept_sparse="csr",
+            ensure_all_finite=False,
         )
-        X = X.view(np.uint8) if X.dtype == bool else X  # one column each, as in scikit-learn
+        X = X.astype(np.uint8) if X.dtype == bool else X  # one column each, as in scikit-learn
         if reset:  # shares that add up to 1 do so only to their own type's precision
             self._rounding = 8 * float(np.finfo(X.dtype).eps) if X.dtype in ("f2", "f4") else 0.0
         features = list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(X.shape[1]))))
@@ -78,7 +92,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         while any(re.fullmatch(f"(w|y[0-9]*){mark}", name) for name in features):
             mark += "_"
         targets = [f"y{k if y.ndim > 1 else ''}{mark}" for k in range(y.size // len(y))]
-        columns = dict(zip(features + targets, [*X.T, *y.reshape(len(y), -1).T], strict=True))
+        columns = dict(zip(targets, y.reshape(len(y), -1).T, strict=True))
         if weights is None or np.isscalar(weights):
             weights = np.broadcast_to(1.0 if weights is None else weights, len(y))
         else:
@@ -88,7 +102,12 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 f"sample_weight has shape {weights.shape}. Give one for each of {len(y)} rows."
             )
         columns[f"w{mark}"], self._flat = weights, y.ndim == 1
-        source = MemorySource(columns, columns.__getitem__, len(y))
+        source: MemorySource
+        if issparse(X):
+            source = SparseSource(X, features, columns)
+        else:
+            columns |= zip(features, X.T, strict=True)
+            source = MemorySource(columns, columns.__getitem__, len(y))
         source.steady = True  # it is not read after this call
         return source, features, targets, f"w{mark}"
 
@@ -111,7 +130,11 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return lay_out(bind(spec, source)[0])
 
         joint = layout_of(targets[0], features + targets[1:])
-        stats = summarise(joint, source)
+        stats = (
+            source.summarise(joint, targets, weights)
+            if isinstance(source, SparseSource)
+            else summarise(joint, source)
+        )
         if stats.missing:
             assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
         if not stats.nobs:
@@ -128,8 +151,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Add rows. The result is the fit of all the rows so far."""
         if not hasattr(self, "fits_"):
             return self.fit(X, y, sample_weight)
-        assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
         source, _, targets, weights = self._table(X, y, sample_weight, reset=False)
+        assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
         if len(targets) != len(self.fits_):
             raise TimsahError(
                 f"y has {len(targets)} targets, but earlier rows had {len(self.fits_)}."
@@ -146,7 +169,10 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Floats:
         """The predictions."""
         check_is_fitted(self)
-        return np.asarray(validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_)
+        return np.asarray(
+            validate_data(self, X, reset=False, accept_sparse=["csr", "csc", "coo"]) @ self.coef_.T
+            + self.intercept_
+        )
 
     def summary(self, target: int = 0) -> Printout:
         """R's summary for a target, without the residuals, since no rows are kept."""

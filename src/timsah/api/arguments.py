@@ -1,0 +1,64 @@
+"""Arguments as Python users give them: arrays for options, and new rows in any shape."""
+
+import datetime
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from timsah.base.errors import TimsahError, listing
+from timsah.formula.syntax import names_in, quote
+from timsah.matrix.model import Model
+from timsah.sources.added import ADDED_COLUMNS, Added
+from timsah.sources.convert import Cells, kind_of
+from timsah.sources.opening import as_paths, open_source
+from timsah.sources.source import Source
+from timsah.sources.tables import cells_of, is_series
+
+
+def is_array(value: object) -> bool:
+    """Whether an option is given as a value for each row."""
+    return not isinstance(value, str | numbers.Number | None)
+
+
+def _cells(option: str, values: Any, source: Source) -> Cells:
+    cells = cells_of(option, source.lined_up(option, values))
+    if option == "subset" and kind_of(option, cells) != "logical":
+        raise TimsahError(
+            "subset as an array must hold True or False for each row. For positions from 0, give "
+            "np.isin(range(len(data)), positions); for a column of 0 and 1, flags == 1."
+        )
+    return cells.copy() if isinstance(cells, np.ndarray) else cells.clone()
+
+
+def with_arrays(source: Source, **options: Any) -> tuple[Source, dict[str, Any]]:
+    """Options that are arrays become columns of the source, and are replaced by their names."""
+    if not (arrays := [option for option, value in options.items() if is_array(value)]):
+        return source, options
+    cells = {ADDED_COLUMNS[option]: _cells(option, options[option], source) for option in arrays}
+    return Added(source, cells), options | {
+        option: quote(ADDED_COLUMNS[option]) for option in arrays
+    }
+
+
+def new_source(model: Model, new: Any, client: Any = None) -> Source:
+    """Beside any table: one row as a Series, or the values of a model's only predictor."""
+    names = [name for name in names_in(*model.schema.parsed.inputs) if name in model.schema.kinds]
+    if is_series(new) and (len(names) != 1 or names[0] in new.index):
+        return open_source(new.to_dict())
+    is_listed = (
+        isinstance(new, list | tuple | range) and len(new) and not isinstance(new[0], Mapping)
+    )
+    has_no_names = is_series(new) or isinstance(
+        new, numbers.Number | datetime.date | np.generic | np.ndarray | pl.Series
+    )
+    if not (has_no_names or (is_listed and not as_paths(new))):
+        return open_source(new, client)
+    if len(names) != 1 or np.shape(new)[1:] not in ((), (1,)):
+        raise TimsahError(
+            f"The new rows need their columns' names: {listing(names)}. Pass a table, a dict such "
+            f"as {{{(names or ['x'])[0]!r}: [1, 2], ...}}, or a list of dicts."
+        )
+    return open_source({names[0]: np.asarray(new) if np.ndim(new) == 2 else new})

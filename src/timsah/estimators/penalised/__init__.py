@@ -1,0 +1,1 @@
+"""The lasso, ridge and elastic net, from Gram matrices alone."""
