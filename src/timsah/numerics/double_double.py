@@ -1,5 +1,6 @@
 """Double-double arithmetic: a number is the unevaluated sum of two doubles, about 32 digits."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,6 +73,13 @@ def _add_large(
 
 
 @Kernel
+def _total(terms_hi: Floats, terms_lo: Floats, hi: Floats, lo: Floats) -> None:
+    for k in range(len(terms_hi)):
+        for i in each(len(hi)):
+            hi[i], lo[i] = add(hi[i], lo[i], terms_hi[k][i], terms_lo[k][i])
+
+
+@Kernel
 def _less_outer(hi: Floats, lo: Floats, vectors: Floats, out: Floats) -> None:
     a_hi, a_lo, b_hi, b_lo, c_hi, c_lo, d_hi, d_lo = (
         vectors[0],
@@ -90,6 +98,29 @@ def _less_outer(hi: Floats, lo: Floats, vectors: Floats, out: Floats) -> None:
             left_hi, left_lo = add(row_hi[j], row_lo[j], term_hi, term_lo)
             term_hi, term_lo = multiply(-c_hi[i], -c_lo[i], d_hi[j], d_lo[j])
             found[j] = add(left_hi, left_lo, term_hi, term_lo)[0]
+
+
+@Kernel
+def _symmetric(upper: Floats, left: Integers, right: Integers, out: Floats) -> None:
+    for first in range(0, len(right), 32):  # so that what is read down a column stays in the cache
+        columns = right[first : first + 32]
+        for i in range(len(left)):
+            row, found = left[i], out[i][first:]
+            for k in each(len(columns)):
+                found[k] = upper[np.minimum(row, columns[k]), np.maximum(row, columns[k])]
+
+
+def symmetric(upper: Floats, left: Integers, right: Integers) -> Floats:
+    """Some rows and columns of a large symmetric matrix, given its upper triangle."""
+    out = np.empty((len(left), len(right)))
+    _symmetric(
+        2e-7 * out.size,
+        np.ascontiguousarray(upper),
+        left.astype(np.int64),
+        right.astype(np.int64),
+        out,
+    )
+    return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +188,11 @@ class DoubleDouble:
 
     def total(self) -> "DoubleDouble":
         """The sum along the last axis."""
-        terms = (self[..., k] for k in range(self.hi.shape[-1]))
-        return sum(terms, DoubleDouble.zeros(*self.hi.shape[:-1]))
+        *leading, count = self.hi.shape
+        out = DoubleDouble.zeros(math.prod(leading))
+        terms = self.reshape(len(out.hi), count).T.packed()
+        _total(count * (1e-5 + 3e-8 * len(out.hi)), terms.hi, terms.lo, out.hi, out.lo)
+        return out.reshape(*leading)
 
     def rows(self, positions: Integers) -> "DoubleDouble":
         """Some rows, copied; quicker than indexing."""

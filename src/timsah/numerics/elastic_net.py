@@ -15,7 +15,7 @@ import numpy as np
 
 from timsah.base.arrays import Floats, Integers
 from timsah.numerics.dispatch import Kernel, helper
-from timsah.numerics.primitives import each, plus
+from timsah.numerics.primitives import each, plus, where
 
 # A column that the active ones explain gets this pivot. The step is then so long that it is sure to
 # end where one of them reaches 0, which swaps the two.
@@ -25,7 +25,7 @@ _COLUMNS_PER_SWEEP = 8  # factorising costs as much as a sweep for each so many 
 _LEAST_SWEEPS = 12
 _ROUNDS_PER_COLUMN = 50
 # The rows of the working block. Those from SIGN on are in the active set's order.
-GRADIENT, SIGN, SOLVED_C, SOLVED_SIGN, TARGET = range(5)
+GRADIENT, EARLIER, SIGN, SOLVED_C, SOLVED_SIGN, TARGET = range(6)
 
 
 @helper
@@ -113,6 +113,8 @@ def _gradient(r: Floats, c: Floats, b: Floats, gradient: Floats, size: int) -> N
             _take_multiple(gradient, b[j], r[j])
         elif 2 * size >= len(c) and b[j] == 0.0:
             gradient[j] -= _dot(r[j], b)
+    for j in each(len(c)):
+        gradient[j] = where(b[j] == 0.0, gradient[j], 0.0)
 
 
 @helper
@@ -135,6 +137,31 @@ def _descend(
     return False
 
 
+@helper
+def _admit(
+    r: Floats,
+    c: Floats,
+    b: Floats,
+    l1: float,
+    l2: float,
+    u: Floats,
+    work: Floats,
+    active: Integers,
+    size: int,
+) -> int:
+    """Add those whose gradient passes l1. Gives the set's new size."""
+    gradient, before, total = work[GRADIENT], size, 0.0
+    for j in each(len(c)):
+        total = plus(total, np.abs(b[j]))
+    for j in range(len(c)):
+        if b[j] == 0.0 and abs(gradient[j]) > l1 + _SLACK * (1.0 + total):
+            work[SIGN, size] = math.copysign(1.0, gradient[j])
+            if not _append(r[j], c[j], j, l2, u, work, active, size):
+                return size + (size == before)  # it must swap with another, and does so alone
+            size += 1
+    return size
+
+
 @Kernel
 def _path(
     r: Floats,
@@ -146,7 +173,7 @@ def _path(
     active: Integers,
     out: Floats,
 ) -> bool:
-    gradient, size, factored = work[GRADIENT], 0, 0.0
+    gradient, earlier, size, factored = work[GRADIENT], work[EARLIER], 0, 0.0
     for step in range(len(l1s)):
         b, l1, l2 = out[step], l1s[step], l2s[step]
         for j in each(len(c) if step else 0):
@@ -163,6 +190,14 @@ def _path(
                     size += 1
             if settled:
                 continue
+        elif step:  # those that the last two gradients foretell need no round of their own
+            ahead = (l1 - l1s[step - 1]) / (l1s[step - 1] - l1s[step - 2]) if step > 1 else 0.0
+            for j in each(len(c)):
+                gradient[j], earlier[j] = (
+                    gradient[j] + ahead * (gradient[j] - earlier[j]),
+                    gradient[j],
+                )
+            size = _admit(r, c, b, l1, l2, u, work, active, size)
         for rounds_left in range(_ROUNDS_PER_COLUMN * len(c), -1, -1):
             size = _move(b, l1, u, work, active, size)
             for k in range(size - 1, -1, -1):  # one that landed on 0 exactly
@@ -170,16 +205,7 @@ def _path(
                     _drop(k, u, work, active, size)
                     size -= 1
             _gradient(r, c, b, gradient, size)
-            before, total = size, 0.0
-            for j in each(len(c)):
-                total = plus(total, np.abs(b[j]))
-            for j in range(len(c)):
-                if b[j] == 0.0 and abs(gradient[j]) > l1 + _SLACK * (1.0 + total):
-                    work[SIGN, size] = math.copysign(1.0, gradient[j])
-                    is_new = _append(r[j], c[j], j, l2, u, work, active, size)
-                    size += is_new or size == before
-                    if not is_new:
-                        break
+            before, size = size, _admit(r, c, b, l1, l2, u, work, active, size)
             if size == before:
                 break
             if not rounds_left:
@@ -195,7 +221,11 @@ def elastic_net_path(
     R's diagonal and c are at most 1. `times` is how many such paths are about to be asked for.
     """
     width = len(c)
-    out, work, u = np.zeros((len(l1s), width)), np.zeros((5, width)), np.empty((width, width + 8))
+    out, work, u = (
+        np.zeros((len(l1s), width)),
+        np.zeros((TARGET + 1, width)),
+        np.empty((width, width + 8)),
+    )
     seconds = times * len(l1s) * width * (2e-5 + 1e-7 * width) / 2
     r, c, l1s, l2s = map(np.ascontiguousarray, (r, c, l1s, l2s))
     return out if _path(seconds, r, c, l1s, l2s, u, work, np.zeros(width, np.int64), out) else None

@@ -153,9 +153,11 @@ def _tile(
                 e10, e11 = fma(a1, b0, e10), fma(a1, b1, e11)
             f00, f01, f10, f11 = f00 + e00, f01 + e01, f10 + e10, f11 + e11
     _bank(hi, lo, i, j, c00, f00, bias00)
-    _bank(hi, lo, i, j + 1, c01, f01, bias01)
-    _bank(hi, lo, i + 1, j, c10, f10, bias10)
-    _bank(hi, lo, i + 1, j + 1, c11, f11, bias11)
+    if j + 1 < len(hi):  # an odd column is paired with zeros
+        _bank(hi, lo, i, j + 1, c01, f01, bias01)
+        _bank(hi, lo, i + 1, j + 1, c11, f11, bias11)
+    if i < j:
+        _bank(hi, lo, i + 1, j, c10, f10, bias10)
 
 
 @helper
@@ -316,26 +318,26 @@ def _inputs(rows: Rows) -> tuple[list[Floats], Floats, Mask, Floats, Floats]:
 def cross_products(rows: Rows) -> DoubleDouble:
     """The weighted sums of products of every two columns, on and above the diagonal."""
     width, count = len(rows.columns), len(rows.keep)
-    out = DoubleDouble.zeros(width + 1, width + 1)
+    out = DoubleDouble.zeros(width, width)
     seconds = width**2 / 2 * (1e-4 + 2e-7 * count)
     # A program that keeps fitting tables of some size is a loop, which gains from compiling early.
     seconds += 2e-5 * min(count, 1000)
     _cross_products(seconds, *_inputs(rows), out.hi, out.lo)
-    return out[:width, :width]
+    return out
 
 
 def fold_products(rows: Rows, folds: Integers, count: int) -> DoubleDouble:
     """The same for each of a few folds, along a leading axis."""
     width, size = len(rows.columns), len(rows.keep)
-    out = DoubleDouble.zeros(count, width + 1, width + 1)
-    seconds = width**2 / 2 * (1e-4 * count + 2e-7 * size) + 1e-6 * size
+    out = DoubleDouble.zeros(count, width, width)
+    seconds = width**2 / 2 * (1e-4 * count + 2e-7 * size) + 2e-5 * size
     queues = (
         np.empty((count, BLOCK_ROWS), np.int32),
         np.zeros(count, np.int64),
         np.empty(BLOCK_ROWS, bool),
     )
     _fold_products(seconds, *_inputs(rows), folds.astype(np.int16), *queues, out.hi, out.lo)
-    return out[:, :width, :width]
+    return out
 
 
 def cell_products(rows: Rows, cells: Integers, size: int, pairs: Integers) -> DoubleDouble:

@@ -10,7 +10,7 @@ import numpy as np
 
 from timsah.base.arrays import Floats, Integers
 from timsah.base.cells import number_cells
-from timsah.numerics.double_double import DoubleDouble
+from timsah.numerics.double_double import DoubleDouble, symmetric
 from timsah.numerics.products import Rows, cell_products, cross_products, fold_products
 
 Factors: TypeAlias = tuple[str, ...]
@@ -70,10 +70,10 @@ class CrossProducts:
 
     def between(self, left: Integers, right: Integers) -> DoubleDouble:
         """The sums over all rows of each of these columns times each of those."""
-        if len(left) * len(right) > _CACHED_ROWS * 16:  # rows and columns move faster than entries
-            upper = np.arange(len(self.exponents))[:, None] <= np.arange(len(self.exponents))
-            whole = (np.where(upper, part, part.T) for part in (self.overall.hi, self.overall.lo))
-            return DoubleDouble(*(part.take(left, 0).take(right, 1) for part in whole))
+        if len(left) * len(right) > _CACHED_ROWS * 16:
+            return DoubleDouble(
+                *(symmetric(part, left, right) for part in (self.overall.hi, self.overall.lo))
+            )
         return self.overall[np.minimum.outer(left, right), np.maximum.outer(left, right)]
 
     def rescaled(self, exponents: Integers) -> "CrossProducts":
@@ -181,7 +181,7 @@ def sum_folds(
     count = len(names) + bool(folds.min(initial=0) < 0 or not names)
     folds = np.where(folds < 0, len(names), folds) if count > len(names) else folds
     rows, products = _in_range(rows, lambda rows: fold_products(rows, folds, count))
-    parts = [CrossProducts(rows.exponents, products[k].packed(), {}) for k in range(count)]
+    parts = [CrossProducts(rows.exponents, products[k], {}) for k in range(count)]
     for factors, pairs in wanted.items():
         table = sum_cells(rows, [(folds, count), *(codes[factor] for factor in factors)], pairs)
         ends = np.searchsorted(table.cells[0], np.arange(count + 1))
