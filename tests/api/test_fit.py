@@ -87,7 +87,7 @@ def test_a_later_pass_notices_changed_data():
         ("crop ~ soil", {"subset": "soil == 'clay'"}, "soil has only one level, 'clay'"),
         ("crop ~ rain", {"weights": "noise"}, "weights 'noise' go as low as -"),
         ("crop ~ rain", {"weights": "0"}, "all 0"),
-        ("crop ~ rain", {"weights": [1, 2]}, "must be text"),
+        ("crop ~ rain", {"weights": [1, 2]}, "weights has 2 values"),
         ("crop ~ rain", {"subset": "rain < 0"}, "false in every row"),
         ("crop ~ rain", {"subset": "rain"}, "TRUE or FALSE"),
         ("crop ~ I(rain + NA)", {}, "missing in 120 of 120"),

@@ -92,3 +92,13 @@ def test_the_attributes_of_other_libraries_point_to_ours():
     with pytest.raises(AttributeError, match=r"Write \.coef"):
         _ = LINE.params
     assert not hasattr(LINE, "rsquared")
+
+
+def test_a_series_of_another_variable_is_not_taken_for_the_predictor():
+    table = pd.DataFrame({"x": [1.0, 2, 3, 4], "z": [9.0, 7, 8, 5], "y": [2.0, 4, 6, 8.5]})
+    fit = tm.lm("y ~ x", table)
+    with pytest.raises(tm.TimsahError, match="named 'z'"):
+        fit.predict(table.z)
+    with pytest.raises(tm.TimsahError, match="no column 'x'"):
+        fit.predict(pd.Series({"z": 3.0, "y": 1.0}))
+    assert fit.predict(table.groupby("x").y.mean()) == pytest.approx(fit.fitted())

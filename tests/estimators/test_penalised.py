@@ -236,3 +236,55 @@ def test_the_command_line(tmp_path):
 def test_bad_input_names_its_cause(options, words):
     with pytest.raises(tm.TimsahError, match=words):
         tm.lasso("crop ~ rain + sun", FARM, **options)
+
+
+def _line(seed=0, rows=60):
+    x, z, noise = np.random.default_rng(seed).normal(size=(3, rows))
+    return {"x": x, "z": z, "y": 5 + 2 * x + noise, "g": np.resize(list("abc"), rows)}
+
+
+def test_free_terms_are_taken_out_exactly_at_any_offset():
+    data = _line()
+    near = tm.lasso("y ~ g + x + z", data, free="g", penalty=0.01)
+    far = tm.lasso("y ~ 0 + g + I(x + 1.7e9) + z", data, free="g", penalty=1e-12)
+    assert far.coef["I(x + 1.7e+09)"] == pytest.approx(near.update(0).coef["x"], rel=1e-6)
+    ones = tm.lasso("y ~ 0 + one + x", data | {"one": np.ones(60)}, free="one", penalty=1e-9)
+    assert list(ones.coef.values()) == pytest.approx(list(tm.lm("y ~ x", data).coef.values()))
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z + twin", "y ~ 0 + x + z + twin"])
+def test_the_later_of_two_equal_columns_is_dropped(formula):
+    for seed in range(95, 101):
+        data = _line(seed, 50)
+        data |= {"x": data["x"] + 100, "twin": data["x"] + 100, "z": data["z"] + 100}
+        assert not tm.lasso(formula, data).path["twin"].to_numpy().any()
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e160])
+def test_errors_are_compared_at_any_scale(scale):
+    data = _line()
+    scaled = data | {"y": data["y"] * scale}
+    slopes = [tm.lasso("y ~ x + z", each).coef["x"] for each in (data, scaled)]
+    assert slopes[1] / scale == pytest.approx(slopes[0])
+    for folds in (5, "loo"):
+        a, b = (tm.cross_validate(tm.lm("y ~ x", each), folds=folds) for each in (data, scaled))
+        assert b["rmse"][0] / scale == pytest.approx(a["rmse"][0])
+
+
+def test_validation_notices_other_rows_and_ignores_offsets():
+    data = _line()
+    fit, lazy = tm.lm("y ~ x", data), tm.lasso("y ~ x + z", data, penalty=0.1)
+    shifted = tm.cross_validate([tm.lm("y ~ x + offset(100 * x)", data), fit])["r_squared"]
+    assert shifted[0] == pytest.approx(tm.cross_validate(fit)["r_squared"][0])
+    with pytest.raises(tm.TimsahError, match="different orders"):
+        tm.cross_validate(fit, tm.lm("y ~ x", pl.DataFrame(data).sort("z")))
+    data["x"][:] = data["z"][::-1]
+    with pytest.raises(tm.TimsahError, match="has changed"):
+        lazy.update(penalty="min")
+
+
+def test_a_constant_response_and_extreme_penalties():
+    data = _line()
+    assert np.isnan(tm.lasso("y ~ x + z", data | {"y": np.full(60, 0.1)}).glance()["r_squared"][0])
+    assert tm.lasso("y ~ x", data, penalty=5e-324).coef == pytest.approx(tm.lm("y ~ x", data).coef)
+    assert tm.lasso("I(y * 1e-10) ~ x", data, penalty=1e308).coef["x"] == 0

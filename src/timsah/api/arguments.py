@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from timsah.base.errors import TimsahError, listing
+from timsah.base.errors import TimsahError, listing, shorten
 from timsah.formula.syntax import names_in, quote
 from timsah.matrix.model import Model
 from timsah.sources.added import ADDED_COLUMNS, Added
@@ -24,6 +24,8 @@ def is_array(value: object) -> bool:
 
 
 def _cells(option: str, values: Any, source: Source) -> Cells:
+    if isinstance(values, list | tuple) and values and isinstance(values[0], list | tuple):
+        raise TimsahError(f"{option} must have one plain value for each row, not a list of lists.")
     cells = cells_of(option, source.lined_up(option, values))
     if option == "subset" and kind_of(option, cells) != "logical":
         raise TimsahError(
@@ -43,11 +45,26 @@ def with_arrays(source: Source, **options: Any) -> tuple[Source, dict[str, Any]]
     }
 
 
+def _is_one_row(series: Any, name: str, model: Model) -> bool:
+    """Whether a Series is indexed by the names of columns."""
+    return name in series.index or any(
+        column in series.index for column in model.schema.parsed.columns
+    )
+
+
 def new_source(model: Model, new: Any, client: Any = None) -> Source:
     """Beside any table: one row as a Series, or the values of a model's only predictor."""
     names = [name for name in names_in(*model.schema.parsed.inputs) if name in model.schema.kinds]
-    if is_series(new) and (len(names) != 1 or names[0] in new.index):
+    if is_series(new) and (len(names) != 1 or _is_one_row(new, names[0], model)):
         return open_source(new.to_dict())
+    if is_series(new) and names[0] in new.index.names and new.name != names[0]:
+        return open_source(new.to_frame())
+    label = new.name if is_series(new) or isinstance(new, pl.Series) else None
+    if len(names) == 1 and isinstance(label, str) and label not in ("", names[0]):
+        raise TimsahError(
+            f"The new values are named {shorten(label)!r}, and the model's predictor is "
+            f"{names[0]!r}. Pass that column, or rename this one."
+        )
     is_listed = (
         isinstance(new, list | tuple | range) and len(new) and not isinstance(new[0], Mapping)
     )

@@ -28,7 +28,7 @@ _ATTRIBUTES = {
     "f_test wald_test": 'test("a = b")',
     "t_test": 'estimate("a - b")',
     "score": "evaluate(new)",
-    "alpha_ lambda_": 'glance()["penalty"]',
+    "alpha_ lambda_ penalty": 'glance()["penalty"]',
     "alphas_ mse_path_": "path",
 }
 _INSTEAD = {name: ours for theirs, ours in _ATTRIBUTES.items() for name in theirs.split()}
@@ -43,6 +43,8 @@ OPTIONS = {
     "sample_weight": "weights=",
     "cov_type": "vcov= or cluster=",
     "q": "tau=",
+    "penalty": "fit.update(penalty=…) first",
+    "s": "fit.update(penalty=…) first",
 }
 
 

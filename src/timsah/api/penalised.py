@@ -15,6 +15,7 @@ from timsah.api.result import Presented
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError
 from timsah.base.writing import PathLike
+from timsah.design.folding import NO_LOO
 from timsah.design.schema import ModelSpec
 from timsah.estimators.penalised.fit import Options, Penalised, penalised
 from timsah.estimators.penalised.tuning import checked_grid, held_out_errors
@@ -65,7 +66,7 @@ class PenalisedFit(Presented):
     def path(self) -> pl.DataFrame:
         """`penalty nonzero cv_mse cv_se` and each coefficient, from the largest penalty."""
         path, curve = self._fit.path, self._fit.path.curve
-        errors = (curve.mse, curve.se) if curve else np.full((2, len(path.penalties)), np.nan)
+        errors = curve.values if curve else np.full((2, len(path.penalties)), np.nan)
         first = {"penalty": path.penalties, "nonzero": self._nonzero(path.coefficients)}
         first |= zip(("cv_mse", "cv_se"), errors, strict=True)
         names = [f"`{name}`" if name in first else name for name in self._model.names]
@@ -73,8 +74,10 @@ class PenalisedFit(Presented):
             first | dict(zip(names, path.coefficients.T[self._model.shown].copy(), strict=True))
         )
 
-    def update(self, *, penalty: Choice) -> "PenalisedFit":
+    def update(self, penalty: Choice) -> "PenalisedFit":
         """The fit at another penalty. A number reads no rows, nor does a saved fit need any."""
+        if isinstance(penalty, str) and "~" in penalty:
+            raise TimsahError("Only the penalty can be updated. Fit another formula afresh.")
         return PenalisedFit(Penalised.on(self._fit.path, penalty))
 
     def tidy(self) -> pl.DataFrame:
@@ -83,7 +86,8 @@ class PenalisedFit(Presented):
 
     def _statistics(self) -> dict[str, Any]:
         fit, gram, path = self._fit, self._model.gram, self._fit.path
-        total = gram.response_squares(centred=self._model.formula.intercept)
+        centred = self._model.formula.intercept
+        total = gram.response_squares(centred=centred) * gram.response_varies(centred=centred)
         found = {"penalty": fit.penalty, "mix": path.options.mix}
         found["nonzero"] = self._nonzero(fit.coefficients.values)
         found["r_squared"] = (
@@ -95,7 +99,7 @@ class PenalisedFit(Presented):
             and len(at := np.flatnonzero(path.penalties == fit.penalty))
             and fit.rule
         ):
-            found |= {"cv_mse": curve.mse[at[0]], "cv_se": curve.se[at[0]]}
+            found |= zip(("cv_mse", "cv_se"), curve.values[:, at[0]], strict=True)
         return found | {"nobs": self._model.stats.nobs}
 
     def glance(self) -> pl.DataFrame:
@@ -141,7 +145,7 @@ class PenalisedFit(Presented):
 
     @property
     def _title(self) -> str:
-        return f"{text.method(self._fit).lower()}: {self.formula}"
+        return f"{text.method(self._fit).lower()} {self._fit.penalty:.3g}: {self.formula}"
 
     def _compared(self) -> list[Compared]:
         found = self._statistics()
@@ -188,7 +192,7 @@ def lasso(
         open_source(data, client), weights=weights, subset=subset, folds=folds
     )
     if given["folds"] == "loo" and "loo" not in source.names:
-        raise TimsahError("folds='loo' is for least squares. Here, give folds the number of rows.")
+        raise TimsahError(NO_LOO)
     terms = (free,) if isinstance(free, str) else tuple(free if free is not None else ())
     options = Options(
         float(mix), terms, None if grid is None else checked_grid(grid), given.pop("folds"), seed

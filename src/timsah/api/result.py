@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Unpack
 
 import polars as pl
 
-from timsah.api.arguments import new_source
+from timsah.api.arguments import is_array, new_source
 from timsah.api.calls import public
 from timsah.api.habits import no_attribute
 from timsah.base.arrays import Floats
@@ -181,7 +181,7 @@ class Presented(Predicting):
     def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> Band:
         raise TimsahError(
             "A penalised fit has no intervals: its coefficients are biased on purpose, so those of "
-            "least squares would not hold. cross_validate() gives the size of its errors."
+            "least squares would not hold. Its summary gives the error on held-out rows."
         )
 
     def _table_at(self, level: float) -> pl.DataFrame:
@@ -227,6 +227,8 @@ class Presented(Predicting):
 
         With a `kind`, the columns of `interval` follow.
         """
+        if is_array(weights):
+            raise TimsahError("In batches, weights must be an expression or a number.")
         source = new_source(self._model, new, client)
         columns = source.names if isinstance(weights, str) else ()
         band = self._band(kind, level, weights, columns) if kind else None

@@ -1,6 +1,5 @@
 """`timsah fit`."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -60,9 +59,8 @@ def _refuse(given: dict[str, Any], names: Sequence[str], remedy: str) -> None:
 
 
 def _columns(text: str) -> dict[str, list[str]]:
-    """`a,b|c` means a and b, by c. A comma inside brackets belongs to a name."""
-    sides = (re.split(r",(?![^(]*\))", side) for side in text.partition("|")[::2])
-    of, by = ([name.strip() for name in names if name.strip()] for names in sides)
+    """`a,b|c` means a and b, by c."""
+    of, by = map(flags.listed, text.partition("|")[::2])
     return {"of": of, "by": by}
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import signal
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -98,17 +99,25 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
     return together(click.argument("data", nargs=-1, required=True), *flags)(reading)
 
 
-# What every command that fits a model takes.
-estimator = together(
+# What every command that fits a model takes, and what those with standard errors add.
+fitting = together(
     rows,
-    click.option("--tol", type=float, help="1e-7 drops nearly dependent columns by R's rule."),
-    click.option("--level", type=float, help="Add confidence intervals, as in 0.95."),
     as_json,
     click.option("--save", metavar="MODEL.json", help="Save the model."),
     pictures,
     scheduler,
     data,
 )
+estimator = together(
+    click.option("--tol", type=float, help="1e-7 drops nearly dependent columns by R's rule."),
+    click.option("--level", type=float, help="Add confidence intervals, as in 0.95."),
+    fitting,
+)
+
+
+def listed(text: str) -> list[str]:
+    """Names with commas between them. A comma inside brackets belongs to a name."""
+    return [name.strip() for name in re.split(r",(?![^(]*\))", text) if name.strip()]
 
 
 @contextlib.contextmanager

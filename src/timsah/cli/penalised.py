@@ -41,15 +41,13 @@ _tuning = flags.together(
     ),
     click.option("--seed", type=int, default=0, help="For random folds."),
     click.option("--free", multiple=True, metavar="TERM", help="Do not penalise it; may repeat."),
-    flags.estimator,
+    flags.fitting,
 )
 
 
 def _run(function: Any, formula: str, data: "tm.Table", given: dict[str, Any], **own: Any) -> None:
-    for name in ("level", "tol"):
-        if given.pop(name) is not None:
-            raise tm.TimsahError(f"--{name} is for fits that have standard errors. Leave it out.")
-    own |= {name: given[name] for name in ("penalty", "folds", "seed", "free")}
+    own |= {name: given[name] for name in ("penalty", "folds", "seed")}
+    own["free"] = [term for text in given["free"] for term in flags.listed(text)]
     run_estimator(function, formula, data, given, grid=given["grid"] or None, **own)
 
 

@@ -90,6 +90,8 @@ def predict(
     """
     from timsah.storage import exporting
 
+    if options["weights"] is not None and interval != "prediction":
+        raise tm.TimsahError("--weights counts only in --interval prediction. Leave it out.")
     fit, kept = tm.load(model), _kept(keep, data)
     with flags.connected(scheduler) as client:
         tables = fit.predict_batches(data, keep=kept, kind=interval, client=client, **options)

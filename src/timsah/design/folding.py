@@ -1,6 +1,7 @@
 """Which fold each row is held out in: by chance, by a column, or one fold for each of some rows."""
 
 import numbers
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
@@ -9,11 +10,12 @@ import polars as pl
 
 from timsah.base import limits
 from timsah.base.arrays import Integers, Mask
-from timsah.base.errors import TimsahError, require_count
+from timsah.base.errors import TimsahError, require_count, shorten
 from timsah.design.grouping import Grouping
 from timsah.sources.columns import Labels, Style
 from timsah.sources.source import Batch, Request, Source
 
+NO_LOO = "folds='loo' is for least squares. Here, give folds= the number of rows."
 _GOLDEN, _MIXERS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 
 
@@ -102,6 +104,8 @@ class SingleRows(Folding):
 def folding_of(folds: object, seed: int) -> Folding:
     """From the options."""
     require_count("seed", seed, 0)
+    if isinstance(folds, str) and re.fullmatch(r"[\d.]+", folds):
+        raise TimsahError(f"folds must be a whole number or a column, not {shorten(folds)!r}.")
     if isinstance(folds, str):
         return LabelledFolds(folds)
     require_count("folds", folds, 2)

@@ -10,6 +10,7 @@ from timsah.expressions.evaluate import Scope
 from timsah.expressions.learners import Learnt
 from timsah.expressions.learning import learn
 from timsah.formula.syntax import Call, Chain, Node, label, names_in
+from timsah.sources.added import ADDED_COLUMNS
 from timsah.sources.columns import Labels, as_labels
 from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Source
@@ -60,6 +61,8 @@ class Grouping:
 
     def require(self, lacking: Mask, noun: str) -> None:
         """Refuse fitted rows that are in no group."""
+        if lacking.any() and label(self.given) in ADDED_COLUMNS.values():
+            raise TimsahError(f"The array gives some fitted rows no {noun}. Fill it in.")
         if lacking.any():
             rule = f"!is.na({grouping(self.given).children[0].text})"
             raise TimsahError(

@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from timsah.base.arrays import Floats
-from timsah.base.errors import TimsahError, listing
+from timsah.base.errors import TimsahError, listing, warn
 from timsah.design import frame as frames
 from timsah.formula.syntax import names_in
 from timsah.inference.prediction import new_rows, warning_of_inestimable
 from timsah.matrix.model import Model
 from timsah.matrix.passes import stream
 from timsah.matrix.predictor import LinearPredictor, Residuals
+from timsah.sources.added import ADDED_COLUMNS
 from timsah.sources.lazy import deferred
 from timsah.sources.source import Batch, Source
 
@@ -107,6 +108,11 @@ class Augmenter:
             return set(names) <= set(rows.spelling(names).names)
 
         whole = holds(list(layout.request.kinds))
+        if self.measures and not set(ADDED_COLUMNS.values()).isdisjoint(layout.request.kinds):
+            warn(
+                f"The fit was given an array, which this table lacks, so {self.measures[0]} and "
+                "the like are NaN. For the fitted rows, call augment() with no data."
+            )
         answered = holds([name for name in names_in(response) if name in schema.kinds])
         rows, request = new_rows(
             layout, rows, schema.parsed.nodes if whole else [response] * answered

@@ -21,6 +21,7 @@ from timsah.inference.coefficients import table_of
 from timsah.inference.intervals import Band
 from timsah.inference.response_scale import Inverse
 from timsah.matrix.predictor import LinearPredictor
+from timsah.sources.added import ADDED_COLUMNS
 from timsah.sources.columns import Numbers
 from timsah.sources.fingerprint import Fingerprint
 from timsah.sources.reading import LateEvidenceError
@@ -54,6 +55,11 @@ def _with_weights(
 ) -> tuple[Source, Request, Mapping[str, Learnt]]:
     """What to read from new rows whose weights are wanted too, and what those have learnt."""
     schema, names = layout.schema, columns_among(names_in(node), [node], source)
+    if label(node) == ADDED_COLUMNS["weights"]:
+        raise TimsahError(
+            "A prediction interval needs each new row's weight, and the fit's were an array. Give "
+            "weights= an expression or a number."
+        )
     if node == schema.parsed.weights:
         source = source.recalling(schema.reading.only(names_in(*schema.parsed.inputs)))
         if lacking := [name for name in names if name not in source.spelling(names).names]:

@@ -1,6 +1,7 @@
 """Cross-validation: how well models predict rows that they were not fitted to."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -25,6 +26,7 @@ from timsah.matrix.predictor import LinearPredictor, Residuals
 from timsah.matrix.regression import Regression
 from timsah.matrix.scaling import Coefficients
 from timsah.matrix.splits import Splits, splits_of
+from timsah.matrix.sufficient import are_alike
 from timsah.sources.added import TRAINING, Added
 from timsah.sources.columns import Numbers
 from timsah.sources.source import Batch
@@ -32,16 +34,23 @@ from timsah.sources.source import Batch
 
 @dataclass(frozen=True)
 class Score:
-    """A mean squared error over held-out rows, with its standard error."""
+    """A root mean squared error over held-out rows, with its standard error."""
 
-    mse: float
+    rmse: float
     se: float
     is_guessed: bool = False  # some rows had a level that no other fold had
 
     @classmethod
+    def of_squares(cls, mse: float, se: float, unit: float, is_guessed: bool) -> "Score":
+        """From a mean square and its standard error, each over the square of `unit`."""
+        root = math.sqrt(mse)
+        return cls(root * unit, se / (2 * root) * unit if root else math.nan, is_guessed)
+
+    @classmethod
     def of(cls, errors: Errors, is_guessed: bool = False) -> "Score":
         """Of one fit, from the folds'."""
-        return cls(errors.mean.item(), errors.standard_error.item(), is_guessed)
+        mse, se = errors.mean.item(), errors.standard_error.item()
+        return cls.of_squares(mse, se, errors.unit, is_guessed)
 
 
 def on_shared_rows(models: Sequence[Model]) -> list[ModelSpec]:
@@ -73,9 +82,9 @@ def _least_squares_errors(splits: Splits, tol: float, whole: Regression) -> tupl
         regression = Regression.of(training, allowed=whole.independent, tol=tol)
         guess = at_average_effects(regression, held, splits.model.coding, whole)
         is_guessed |= bool(regression.rank < whole.rank)
-        weights.append(held.weight)
+        weights.append(held.scaled_weight)
         squares.append([squared_error(held, training, guess or regression.coefficients())])
-    return Errors(np.array(weights), np.array(squares)), is_guessed
+    return Errors(np.array(weights), np.array(squares), whole.gram.scaling.mean_unit), is_guessed
 
 
 def least_squares_score(splits: Splits, tol: float) -> Score:
@@ -83,18 +92,19 @@ def least_squares_score(splits: Splits, tol: float) -> Score:
     return Score.of(*_least_squares_errors(splits, tol, Regression.of(splits.model.gram, tol=tol)))
 
 
-def _left_out(leverage: Leverage, unit: float, residuals: Residuals) -> tuple[Moments, list[int]]:
+def _left_out(leverage: Leverage, residuals: Residuals) -> tuple[Moments, list[int]]:
     room = 1 - leverage(residuals)
     pinned = np.flatnonzero(room == 0) + residuals.frame.scope.batch.first_row
-    errors = residuals.weighted / np.where(residuals.counted & (room > 0), room * unit, np.nan)
+    errors = residuals.scaled * np.sqrt(residuals.weights)
+    errors /= np.where(residuals.counted & (room > 0), room, np.nan)
     return Moments.of(Numbers(errors * errors)), pinned[: limits.FOLDS + 1].tolist()
 
 
 def leave_one_out(fit: LeastSquares) -> Score:
     """A row's error is its residual over 1 - h. One of leverage 1 has to be really left out."""
-    model, unit = fit.model, fit.model.gram.response_spread(centred=False) or 1.0
+    model = fit.model
     fold: Fold[Residuals, tuple[Moments, list[int]]] = Fold(
-        functools.partial(_left_out, Leverage.of(fit), unit)
+        functools.partial(_left_out, Leverage.of(fit))
     )
     squares, pinned = scan(
         model, fit.predictor, fold, "folds='loo'", replace(model.request, first_row=0)
@@ -102,16 +112,16 @@ def leave_one_out(fit: LeastSquares) -> Score:
     if len(pinned) > limits.FOLDS or fit.nobs < 2:
         raise TimsahError(
             "Too many rows each determine a coefficient alone, so each would need a fit of its "
-            "own. Give folds a number, or merge the rare levels."
+            "own. Give folds= a number, or merge the rare levels."
         )
     if pinned:
         splits = splits_of(
             model.spec, model.rows("Folds"), SingleRows(np.array(pinned)), model.schema.learnt
         )
         errors, _ = _least_squares_errors(splits, fit.tol, fit.regression)
-        squares = squares.merge(Moments.of(Numbers(errors.squares[:, 0] / unit**2)))
-    scale = unit**2 / model.mean_weight
-    return Score(squares.mean * scale, np.sqrt(squares.variance / squares.n) * scale, bool(pinned))
+        squares = squares.merge(Moments.of(Numbers(errors.squares[:, 0])))
+    unit = fit.scaling.mean_unit * math.sqrt(fit.nobs / model.gram.scaled_weight)
+    return Score.of_squares(squares.mean, np.sqrt(squares.variance / squares.n), unit, bool(pinned))
 
 
 def _in_fold(folding: Folding, name: str, batch: Batch) -> Mask:
@@ -124,7 +134,7 @@ def _training(folding: Folding, name: str, batch: Batch) -> Numbers:
 
 
 def _missed(
-    folding: Folding, name: str, predictor: LinearPredictor, residuals: Residuals
+    folding: Folding, name: str, unit: float, predictor: LinearPredictor, residuals: Residuals
 ) -> Floats:
     frame = residuals.frame
     frame = frame.without(~residuals.counted | ~_in_fold(folding, name, frame.scope.batch))
@@ -135,7 +145,7 @@ def _missed(
             "cannot predict its rows. Merge the rare levels."
         )
     weights = np.broadcast_to(residuals.weights, frame.size)[frame.keep]
-    return np.array([weights.sum(), weights @ np.square(errors)])
+    return np.array([weights.sum(), weights @ np.square(errors / unit)])
 
 
 def refitted_score(
@@ -143,16 +153,39 @@ def refitted_score(
 ) -> Score:
     """For an estimator that needs the rows: a fit without each fold, and one pass to score them."""
     model, folds = splits.model, []
+    unit = model.gram.response_spread(centred=False) or 1.0
     spec = replace(model.spec, required=(*model.spec.required, quote(TRAINING)))
     for name in splits.names:
         hidden = {TRAINING: functools.partial(_training, splits.folding, name)}
         source = Added.computing(model.rows("Folds"), hidden, splits.request)
         start = solve(unwarned_model(spec, source, model.schema.learnt), tol)
         predictor = start.predictor.moved_to(refit(start))
-        folds.append(Fold(functools.partial(_missed, splits.folding, name, predictor)))
+        folds.append(Fold(functools.partial(_missed, splits.folding, name, unit, predictor)))
     whole = LeastSquares.of(model, tol).predictor
     found = np.array(scan(model, whole, together(*folds), "Folds", splits.request))
-    return Score.of(Errors(found[:, 0], found[:, 1:]))
+    return Score.of(Errors(found[:, 0], found[:, 1:], unit))
+
+
+def _response_spread(model: Model) -> float:
+    """A model's own sums are of the response less its offsets."""
+    if model.formula.offsets:
+        formula, required = model.formula, (*model.spec.required, *model.formula.variables)
+        spec = replace(model.spec, formula=f"{formula.response.text} ~ 1", contrasts=())
+        required += tuple(node.text for node in model.schema.parsed.groupings.values())
+        source, learnt = model.rows("Cross-validation"), model.schema.learnt
+        model = unwarned_model(replace(spec, required=required), source, learnt)
+    return model.gram.response_spread(centred=True)
+
+
+def require_same_folds(first: Splits, other: Splits) -> None:
+    """Folds go by the rows' positions, so tables that are sorted differently cannot share them."""
+    if first.model.formula.offsets == other.model.formula.offsets:
+        a, b = (replace(s.model.stats, sums=next(iter(s)).sums) for s in (first, other))
+        if not are_alike(a.response_moments(), b.response_moments()):
+            raise TimsahError(
+                "The models' tables have the same rows in different orders, so they cannot share "
+                "folds. Fit them all on one table."
+            )
 
 
 def validation_table(
@@ -164,9 +197,7 @@ def validation_table(
             f"In {listing(guessed, 3)}, the rows outside some fold leave a coefficient unknown, as "
             "when only that fold has a level. Its rows were given the term's average effect."
         )
-    mse, se = np.array([(score.mse, score.se) for score in scores]).T
-    spreads = np.array([model.gram.response_spread(centred=True) for model in models])
+    rmse, se = np.array([(score.rmse, score.se) for score in scores]).T
     with np.errstate(divide="ignore", invalid="ignore"):
-        rmse = np.sqrt(mse)
-        columns = {"rmse": rmse, "rmse_se": se / (2 * rmse), "r_squared": 1 - (rmse / spreads) ** 2}
-    return pl.DataFrame({"model": list(names), **columns})
+        share = 1 - (rmse / _response_spread(models[0])) ** 2
+    return pl.DataFrame({"model": list(names), "rmse": rmse, "rmse_se": se, "r_squared": share})

@@ -109,6 +109,16 @@ class Gram:
         """Which columns are not constant."""
         return self.column_squares(centred=True) > _CONSTANT * self.column_squares(centred=False)
 
+    def response_varies(self, *, centred: bool) -> bool:
+        """Whether y differs from its mean, or from 0."""
+        squares = self.response_squares(centred=centred)
+        return bool(squares > _CONSTANT * self.response_squares(centred=False))
+
+    @property
+    def scaled_weight(self) -> float:
+        """The sum of the weights, scaled."""
+        return float(self.total.hi[ONES, ONES])
+
     @property
     def weight(self) -> float:
         """The sum of the weights."""

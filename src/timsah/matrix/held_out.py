@@ -40,9 +40,9 @@ def scatter(held: Gram, training: Gram, centred: bool) -> Floats:
 
 
 def squared_error(held: Gram, training: Gram, coefficients: Coefficients) -> float:
-    """Of one set of coefficients, in the response's units, with no loss to cancellation."""
+    """Of one set of coefficients, scaled, with no loss to cancellation."""
     about = held if held.absorbed is None else replace(held, within=_about_levels(held, training))
-    return float(held.scaling.squares(max(about.residual_squares(coefficients)[0], 0.0)))
+    return max(about.residual_squares(coefficients)[0], 0.0)
 
 
 def at_average_effects(

@@ -116,6 +116,14 @@ class Regression:
         new = (self.gaps > DOUBTFUL_GAP) & (self.unexplained > (tol * self.gram.norms[:-1]) ** 2)
         return new, self.factor.table.hi[:-1, -1] ** 2 * new / np.where(new, self.unexplained, 1.0)
 
+    def remainder(self) -> tuple[Floats, Floats]:
+        """Where the allowed columns come first: the others' residual products, and coefficients.
+
+        Both have a row for each column of [X y].
+        """
+        table = self.factor.table.hi
+        return np.triu(table) + np.triu(table, 1).T, -np.tril(table, -1)
+
     def inflation(self, groups: Sequence[slice], first: int) -> Floats:
         """For each group, det(its block of X'WX) × det(its block of the inverse).
 

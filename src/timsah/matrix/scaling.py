@@ -29,6 +29,11 @@ class Scaling:
         """The power of two that takes each scaled coefficient to the user's units."""
         return np.asarray(self.response - self.columns)
 
+    @property
+    def mean_unit(self) -> float:
+        """Takes the root of scaled squares over a scaled weight to the response's units."""
+        return math.ldexp(1.0, min(self.response - self.ones, 1023))
+
     def values(self, scaled: Any) -> Any:
         """Scaled values of the response, in its own units."""
         return np.ldexp(scaled, self.response) if self.response else scaled

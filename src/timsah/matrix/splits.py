@@ -119,12 +119,12 @@ class Splits:
         if asked > self.model.stats.nobs:
             raise TimsahError(
                 f"There are more folds ({asked:,}) than usable rows ({self.model.stats.nobs:,}). "
-                "Give a smaller number as folds."
+                "Give folds= a smaller number."
             )
         if len(self.names) < 2:
             raise TimsahError(
                 "The fitted rows all lie in one fold, and cross-validation needs at least two. "
-                "Give folds a number, or a column that has several values."
+                "Give folds= a number, or a column that has several values."
             )
 
 

@@ -37,6 +37,12 @@ SAME_SUMS = 1e-14  # sums of the same rows agree to float64's last digits, in an
 _COUNT_AND_LOG = np.array([[0, 0], [0, 1]], np.int64)
 
 
+def are_alike(a: Floats, b: Floats) -> bool:
+    """Whether two tables of cross-products are of the same rows."""
+    norms = np.sqrt(a.diagonal())
+    return not (np.abs(a - b) > SAME_SUMS * np.outer(norms, norms)).any()
+
+
 @dataclass(frozen=True, eq=False)
 class SufficientStats:
     """Cross-products, with the names of the levels that index them and the counts of rows."""
@@ -95,10 +101,10 @@ class SufficientStats:
         return self.sums.between(chosen, chosen).shifted(exponents[:, None] + exponents).hi
 
     def has_the_rows_of(self, other: "SufficientStats") -> bool:
-        """As far as their count and the response's sums can tell."""
-        a, b = self.response_moments(), other.response_moments()
-        slack = SAME_SUMS * np.sqrt(np.outer(a.diagonal(), a.diagonal()))
-        return self.nobs == other.nobs and not (np.abs(a - b) > slack).any()
+        """As far as their count and their sums can tell. Both must be of one layout."""
+        each = np.arange(len(self.sums.exponents))
+        a, b = (s.sums.rescaled(other.sums.exponents).between(each, each).hi for s in (self, other))
+        return self.nobs == other.nobs and are_alike(a, b)
 
     def present(self, factor: str) -> Integers:
         """The codes of the levels that some kept row has."""

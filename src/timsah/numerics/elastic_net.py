@@ -17,15 +17,15 @@ from timsah.base.arrays import Floats, Integers
 from timsah.numerics.dispatch import Kernel, helper
 from timsah.numerics.primitives import each, plus, where
 
-# A column that the active ones explain gets this pivot. The step is then so long that it is sure to
-# end where one of them reaches 0, which swaps the two.
+# A column that the active ones explain gets this share of its diagonal as its pivot. The step is
+# then so long that it is sure to end where one of them reaches 0, which swaps the two.
 _LEAST_PIVOT = 1e-13
-_SLACK = 1e-13  # by which a gradient may pass l1, for each unit of Σ|b|
+_SLACK = 1e-13  # by which a gradient may pass l1, for each unit of the terms that make it
 _COLUMNS_PER_SWEEP = 8  # factorising costs as much as a sweep for each so many active columns
 _LEAST_SWEEPS = 12
 _ROUNDS_PER_COLUMN = 50
 # The rows of the working block. Those from SIGN on are in the active set's order.
-GRADIENT, EARLIER, SIGN, SOLVED_C, SOLVED_SIGN, TARGET = range(6)
+NORM, GRADIENT, EARLIER, SIGN, SOLVED_C, SOLVED_SIGN, TARGET = range(7)
 
 
 @helper
@@ -54,10 +54,10 @@ def _append(
         u[k, size] = column[k] = column[k] / u[k, k]
         _take_multiple(column[k + 1 :], column[k], u[k][k + 1 : size])
     pivot = row[j] + l2 - _dot(column, column)
-    u[size, size], active[size] = math.sqrt(max(pivot, _LEAST_PIVOT)), j
+    u[size, size], active[size] = math.sqrt(max(pivot, _LEAST_PIVOT * row[j])), j
     work[SOLVED_C, size] = (c - _dot(column, work[SOLVED_C])) / u[size, size]
     work[SOLVED_SIGN, size] = (work[SIGN, size] - _dot(column, work[SOLVED_SIGN])) / u[size, size]
-    return bool(pivot > _LEAST_PIVOT)
+    return bool(pivot > _LEAST_PIVOT * row[j])
 
 
 @helper
@@ -148,16 +148,17 @@ def _admit(
     work: Floats,
     active: Integers,
     size: int,
+    may_swap: bool,
 ) -> int:
     """Add those whose gradient passes l1. Gives the set's new size."""
     gradient, before, total = work[GRADIENT], size, 0.0
     for j in each(len(c)):
-        total = plus(total, np.abs(b[j]))
+        total = plus(total, np.abs(b[j]) * work[NORM][j])
     for j in range(len(c)):
-        if b[j] == 0.0 and abs(gradient[j]) > l1 + _SLACK * (1.0 + total):
+        if b[j] == 0.0 and abs(gradient[j]) > l1 + _SLACK * work[NORM, j] * (1.0 + total):
             work[SIGN, size] = math.copysign(1.0, gradient[j])
             if not _append(r[j], c[j], j, l2, u, work, active, size):
-                return size + (size == before)  # it must swap with another, and does so alone
+                return size + (may_swap and size == before)  # a swap is made alone
             size += 1
     return size
 
@@ -197,7 +198,7 @@ def _path(
                     gradient[j] + ahead * (gradient[j] - earlier[j]),
                     gradient[j],
                 )
-            size = _admit(r, c, b, l1, l2, u, work, active, size)
+            size = _admit(r, c, b, l1, l2, u, work, active, size, False)
         for rounds_left in range(_ROUNDS_PER_COLUMN * len(c), -1, -1):
             size = _move(b, l1, u, work, active, size)
             for k in range(size - 1, -1, -1):  # one that landed on 0 exactly
@@ -205,7 +206,7 @@ def _path(
                     _drop(k, u, work, active, size)
                     size -= 1
             _gradient(r, c, b, gradient, size)
-            before, size = size, _admit(r, c, b, l1, l2, u, work, active, size)
+            before, size = size, _admit(r, c, b, l1, l2, u, work, active, size, True)
             if size == before:
                 break
             if not rounds_left:
@@ -218,7 +219,7 @@ def elastic_net_path(
 ) -> Floats | None:
     """A row for each pair of penalties, the largest first; None if rounding made it go in circles.
 
-    R's diagonal and c are at most 1. `times` is how many such paths are about to be asked for.
+    Each c² is at most R's diagonal. `times` is how many such paths are about to be asked for.
     """
     width = len(c)
     out, work, u = (
@@ -226,6 +227,7 @@ def elastic_net_path(
         np.zeros((TARGET + 1, width)),
         np.empty((width, width + 8)),
     )
+    work[NORM] = np.sqrt(r.diagonal())
     seconds = times * len(l1s) * width * (2e-5 + 1e-7 * width) / 2
     r, c, l1s, l2s = map(np.ascontiguousarray, (r, c, l1s, l2s))
     return out if _path(seconds, r, c, l1s, l2s, u, work, np.zeros(width, np.int64), out) else None

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from timsah.api.descents import descend
@@ -18,11 +19,15 @@ from timsah.api.quantile import rq
 from timsah.api.robust import rlm
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing, require_choice
+from timsah.design.frame import numbers_of
+from timsah.design.schema import having
+from timsah.expressions.evaluate import Scope
+from timsah.formula import syntax
 from timsah.formula.parser import parse_sides
 from timsah.formula.syntax import names_in
 from timsah.sources.added import Added
 from timsah.sources.opening import open_source
-from timsah.sources.source import Source
+from timsah.sources.source import Request, Source
 from timsah.sources.tables import cells_of
 
 METHODS: dict[str, Any] = {f.__name__: f for f in (lm, lasso, ridge, rlm, rq, descend)}
@@ -32,6 +37,31 @@ def _source(X: Any) -> Source:
     if isinstance(X, np.ndarray) and X.ndim == 2:
         return open_source({f"x{j}": column for j, column in enumerate(X.T)})
     return open_source(X)
+
+
+def _one_column(y: Any) -> Floats:
+    if (values := np.asarray(y, float)).shape[1:] not in ((), (1,)):
+        raise TimsahError(f"y has the shape {values.shape}. Give one column.")
+    return values.ravel()
+
+
+def _column(source: Source, name: str) -> Floats:
+    source = having(source, [name], "X")
+    node, request = syntax.name(name), Request(source.survey([name], ()))
+    parts = source.map(lambda batch: numbers_of(Scope(batch, {}), node, "The response"), request)
+    return np.concatenate(list(parts))
+
+
+def _with_response(source: Source, name: str, y: Floats) -> Source:
+    if name not in source.names:
+        return Added(source, {name: cells_of(name, y)})
+    own = _column(source, name)
+    if len(own) != len(y) or not np.allclose(own, y, atol=0, equal_nan=True):
+        raise TimsahError(
+            f"X has a column {name!r} that differs from y. Give y that column untouched, since "
+            "the formula does the transforming."
+        )
+    return source
 
 
 class FormulaRegressor(RegressorMixin, BaseEstimator):
@@ -76,41 +106,40 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         """Without y, X must have the response's column."""
         require_choice("method", self.method, METHODS)
         function, source, (formula, name) = METHODS[self.method], _source(X), self._response()
-        for option in self.options:
-            require_choice(
-                f"An option of {self.method}",
-                option,
-                list(inspect.signature(function).parameters)[2:],
-            )
-        self.feature_names_in_, self.n_features_in_ = (
-            np.array(source.names, object),
-            len(source.names),
-        )
+        options = {key: value for key, value in self.options.items() if key != "unseen"}
+        for option in options:
+            known = [*list(inspect.signature(function).parameters)[2:], "unseen"]
+            require_choice(f"An option of {self.method}", option, known)
+        if np.ndim(options.get("tau", 0.5)):
+            raise TimsahError("scikit-learn scores one prediction for each row. Give one tau.")
+        self.feature_names_in_ = np.array(source.names, object)
+        self.n_features_in_ = len(source.names)
         if y is not None:
-            values = np.asarray(y, float).reshape(len(y))
-            if name in source.names and not np.allclose(self._own(X, name), values, equal_nan=True):
-                raise TimsahError(
-                    f"X has a column {name!r} that differs from y. Give y that column untouched, "
-                    "since the formula does the transforming."
-                )
-            source = (
-                source if name in source.names else Added(source, {name: cells_of(name, values)})
-            )
-        if sample_weight is not None and "weights" in self.options:
-            raise TimsahError("Give either sample_weight or the option weights, not both.")
-        self.fit_ = function(formula, source, **{"weights": sample_weight} | self.options)
+            source = _with_response(source, name, _one_column(y))
+        if sample_weight is not None:
+            if options.get("weights") is not None:
+                raise TimsahError("Give either sample_weight or the option weights, not both.")
+            options["weights"] = np.asarray(sample_weight)  # by position, as y is
+        self.fit_ = function(formula, source, **options)
         return self
-
-    @staticmethod
-    def _own(X: Any, name: str) -> Floats:
-        return np.asarray(X[:, int(name[1:])] if isinstance(X, np.ndarray) else X[name], float)
 
     def predict(self, X: Any) -> Floats:
         """On the scale of y."""
         check_is_fitted(self)
-        return np.asarray(self.fit_.predict(_source(X), scale="response"))
+        if isinstance(X, np.ndarray) and X.shape[1:] != (self.n_features_in_,):
+            raise TimsahError(f"X has the shape {X.shape}. Give {self.n_features_in_} columns.")
+        unseen = self.options.get("unseen", "error")
+        return np.asarray(self.fit_.predict(_source(X), scale="response", unseen=unseen))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R-squared. Without y, X must have the response's column."""
-        y = self._own(X, self._response()[1]) if y is None else y
-        return float(super().score(X, y, sample_weight))
+        """R-squared, over the rows that have a prediction if `unseen="nan"` allows others.
+
+        Without y, X must have the response's column.
+        """
+        truth = _column(_source(X), self._response()[1]) if y is None else _one_column(y)
+        found = self.predict(X)
+        if self.options.get("unseen") == "nan":
+            known = ~np.isnan(found)
+            sample_weight = None if sample_weight is None else np.asarray(sample_weight)[known]
+            truth, found = truth[known], found[known]
+        return float(r2_score(truth, found, sample_weight=sample_weight))

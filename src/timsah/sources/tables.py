@@ -238,9 +238,10 @@ class _PandasTable(_Table):
         if not is_series(values) or values.index.equals(index):
             return values
         if not (values.index.is_unique and index.isin(values.index).all()):
+            fault = "lacks some of the table's" if values.index.is_unique else "has repeated"
             raise TimsahError(
-                f"{name} is a Series whose index does not match the table's. Line the two up, or "
-                "pass its .to_numpy() to go by position."
+                f"{name} is a Series whose index {fault} labels, so it does not match the table's "
+                "rows. Take it from the table that is fitted, or make it a column there."
             )
         return values.reindex(index)
 

@@ -24,8 +24,7 @@ def penalised_json(fit: Penalised) -> dict[str, Any]:
         "seed": int(options.seed),
         "grid_is_given": options.grid is not None,
         "penalties": array_json(path.penalties),
-        "curve": curve
-        and {"mse": array_json(curve.mse), "se": array_json(curve.se), "folds": curve.folds},
+        "curve": curve and {"errors": array_json(curve.scaled), "folds": curve.folds},
     }
     return model_json(path.model) | {"lasso": own}
 
@@ -45,8 +44,8 @@ def read_penalised(saved: dict[str, Any]) -> Penalised:
     path.penalties = penalties
     path.options.penalty_of(model)
     if curve := own["curve"]:
-        mse, se = (read_array(curve[key]).reshape(len(penalties)) for key in ("mse", "se"))
-        path.known_curve = Curve(mse, se, int(curve["folds"]))
+        errors = read_array(curve["errors"]).reshape(2, len(penalties))
+        path.known_curve = Curve(errors, model.gram.scaling.mean_unit, int(curve["folds"]))
     return Penalised(
         path,
         checked_penalty(own["penalty"]),

@@ -101,9 +101,10 @@ class Penalised:
         """At a penalty, or by a rule. One between those of the path is solved exactly too."""
         if rule := penalty if isinstance(penalty, str) and penalty in RULES else None:
             if (curve := path.curve) is None:
+                lack = "too few rows for its folds" if path.model.source else "lost its rows"
                 raise TimsahError(
-                    f"penalty={rule!r} needs cross-validation, and this fit has too few rows for "
-                    "its folds. Give a number, or fit again with fewer folds."
+                    f"penalty={rule!r} needs cross-validation, and this fit has {lack}. Give a "
+                    "number, or fit again with folds that the rows allow."
                 )
             amount, values = path.penalties[place := curve.choice(rule)], path.coefficients[place]
         else:

@@ -47,6 +47,7 @@ class Errors:
 
     weights: Floats
     squares: Floats
+    unit: float  # the mean squares below are in units of its square, which may be out of range
 
     @property
     def mean(self) -> Floats:
@@ -70,32 +71,42 @@ def _errors(penalty: Penalty, penalties: Floats, count: int, split: Split) -> tu
     squares = ((combinations @ scatter(held, training, penalty.is_centred)) * combinations).sum(
         axis=1
     )
-    return held.weight, held.scaling.squares(np.maximum(squares, 0.0))
+    return held.scaled_weight, np.maximum(squares, 0.0)
 
 
 def held_out_errors(splits: Splits, penalty: Penalty, penalties: Floats) -> Errors:
     """Each fold standardises on its own training rows."""
     each = functools.partial(_errors, penalty, penalties, len(splits.names))
-    if not _WORTH_THREADS <= len(penalty.free) <= _WIDEST_FOR_THREADS:
-        return Errors(*map(np.array, zip(*map(each, splits), strict=True)))
-    with without_blas_threads():
-        return Errors(*map(np.array, zip(*in_order(each, splits), strict=True)))
+    if _WORTH_THREADS <= len(penalty.free) <= _WIDEST_FOR_THREADS:
+        with without_blas_threads():
+            found = list(in_order(each, splits))
+    else:
+        found = list(map(each, splits))
+    weights, squares = map(np.array, zip(*found, strict=True))
+    return Errors(weights, squares, splits.model.gram.scaling.mean_unit)
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
     """The mean squared error of each penalty on held-out rows, and its standard error."""
 
-    mse: Floats
-    se: Floats
+    scaled: Floats  # a row of each, over the square of `unit`
+    unit: float
     folds: int
 
     @classmethod
     def of(cls, errors: Errors) -> "Curve":
         """From the folds'."""
-        return cls(errors.mean, errors.standard_error, len(errors.weights))
+        return cls(np.array([errors.mean, errors.standard_error]), errors.unit, len(errors.weights))
+
+    @property
+    def values(self) -> Floats:
+        """Both rows, in the response's units squared."""
+        with np.errstate(over="ignore"):
+            return self.scaled * self.unit * self.unit
 
     def choice(self, rule: str) -> int:
         """The place of the best penalty, or of the largest within a standard error of it."""
-        best = int(self.mse.argmin())
-        return int((self.mse <= self.mse[best] + self.se[best] * (rule == "1se")).argmax())
+        mse, se = self.scaled
+        best = int(mse.argmin())
+        return int((mse <= mse[best] + se[best] * (rule == "1se")).argmax())

@@ -44,6 +44,8 @@ def draw_intervals(
     if "conf_low" in table:
         axes.hlines(rows, table["conf_low"], table["conf_high"], colour, linewidth=2)  # type: ignore[arg-type]
     axes.plot(table["estimate"], rows, "o", color=colour)
+    if "conf_low" not in table and len(dropped := rows[table["estimate"].to_numpy() == 0]):
+        axes.plot(0 * dropped, dropped, "o", color=colour, markerfacecolor="white")
     axes.set_yticks(rows, [canvas.plain(name) for name in fitted_names(names, 24)])
     axes.set_ylim(rows[-1] - 0.6, 0.6)
 
@@ -62,6 +64,7 @@ def coefficient_figure(
     draw_intervals(axes, [names[term] for term in tidy["term"]], tidy, canvas.colour_of(look, BLUE))
     canvas.label(axes, look, xlabel=words("estimate_of", name=bare(model.formula.response)))
     bars = words("interval_bars", level=f"{100 * level:g}") if "conf_low" in tidy else None
+    bars = bars or (words("hollow_zero") if (tidy["estimate"] == 0).any() else None)
     canvas.footnote(axes, [bars, left_out([names[term] for term in omitted], words)])
     return figure
 

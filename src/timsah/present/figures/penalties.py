@@ -33,7 +33,8 @@ def draw_path(axes: Axes, fit: Penalised, look: Look, words: Words) -> str:
     path, model, shown = fit.path, fit.path.model, _penalty_axis(axes, fit)
     sizes = (path.coefficients[shown] * model.gram.spreads(centred=True))[:, model.slopes]
     x, names = path.penalties[shown], list(words.terms(model).values())[-sizes.shape[1] :]
-    order = np.argsort(-np.abs(sizes).sum(axis=0), kind="stable")
+    own = (fit.coefficients.values * model.gram.spreads(centred=True))[model.slopes]
+    order = np.lexsort((-np.abs(sizes).sum(axis=0), -np.abs(own)))
     axes.plot(
         x,
         sizes[:, order[_NAMED:]],
@@ -51,26 +52,21 @@ def draw_path(axes: Axes, fit: Penalised, look: Look, words: Words) -> str:
     ]
     canvas.legend(axes, entries)
     canvas.label(axes, look, xlabel=words("penalty"), ylabel=words("per_deviation"))
-    return words("path_caption")
+    return words("path_caption", count=int(np.count_nonzero(own)), total=len(own))
 
 
 def draw_validation(axes: Axes, fit: Penalised, look: Look, words: Words) -> str:
     """With the choices of both rules. Gives the caption."""
     curve, penalties, shown = fit.path.known_curve, fit.path.penalties, _penalty_axis(axes, fit)
     assert curve is not None
-    x, mse, se, colour = (
-        penalties[shown],
-        curve.mse[shown],
-        curve.se[shown],
-        canvas.colour_of(look, BLUE),
-    )
+    x, (mse, se), colour = penalties[shown], curve.values[:, shown], canvas.colour_of(look, BLUE)
     axes.plot(x, mse, color=colour, linewidth=2, marker="o" if len(x) < 30 else None)
     axes.fill_between(x, mse - se, mse + se, color=colour, alpha=0.16, linewidth=0)
     entries: list[tuple[Artist, str]] = []
     for rule, marker in (("min", "o"), ("1se", "s")):
         at = curve.choice(rule)
         [dot] = axes.plot(
-            penalties[at], curve.mse[at], marker, color=GREY, markersize=8, fillstyle="none"
+            penalties[at], curve.values[0, at], marker, color=GREY, markersize=8, fillstyle="none"
         )
         entries.append((dot, words(f"chosen_{rule}")))
     canvas.legend(axes, entries)

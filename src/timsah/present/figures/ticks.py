@@ -1,6 +1,7 @@
 """Tick labels that do not overprint, that stay distinct when shortened, and that are translated."""
 
 import itertools
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
@@ -72,6 +73,11 @@ def _elided(names: Sequence[str], width: int) -> list[str]:
 def fitted_names(names: Sequence[str], width: int, lines: int = 2) -> list[str]:
     """Names on a few lines of about `width` characters, all still different."""
     return [
-        textwrap.fill(name, width, break_long_words=len(name) > 1.6 * width)
+        # A last argument, such as a degree, stays beside the one before it.
+        textwrap.fill(
+            re.sub(r", (?=\w{1,3}\))", ",\xa0", name),
+            width,
+            break_long_words=len(name) > 1.6 * width,
+        ).replace("\xa0", " ")
         for name in _elided(names, lines * width)
     ]

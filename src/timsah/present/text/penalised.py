@@ -26,6 +26,8 @@ def _choice(fit: Penalised) -> Iterator[str]:
     yield textwrap.fill(line, LINE_WIDTH)
     if fit.rule and fit.penalty == fit.path.penalties[-1] > 0:
         yield "That is the smallest of the grid, so a smaller one might do as well or better."
+    elif fit.rule and fit.penalty == fit.path.penalties[0] and fit.path.options.grid is not None:
+        yield "That is the largest of the grid, so a larger one might do as well or better."
 
 
 def _quality(fit: Penalised, glance: Mapping[str, Any]) -> Iterator[str]:
