@@ -18,6 +18,7 @@ for module in (
     "by_level",
     "robust",
     "penalties",
+    "panels",
 ):
     importlib.import_module(module)
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from timsah.api.reading import Table, read
     from timsah.api.responses import Fits
     from timsah.api.robust import RobustFit, rlm
+    from timsah.api.rolling import RollingFits, rolling
     from timsah.api.validating import Validation, cross_validate
     from timsah.present.text.comparison import Comparison
     from timsah.present.text.printout import Printout
@@ -38,6 +39,7 @@ __all__ = [
     "QuantileFit",
     "QuantileFits",
     "RobustFit",
+    "RollingFits",
     "Table",
     "TimsahError",
     "TimsahWarning",
@@ -56,6 +58,7 @@ __all__ = [
     "read",
     "ridge",
     "rlm",
+    "rolling",
     "rq",
     "step",
 ]
@@ -77,6 +80,8 @@ _HOMES = {
     "rq": "api.quantile",
     "QuantileFit": "api.quantile",
     "QuantileFits": "api.quantile",
+    "rolling": "api.rolling",
+    "RollingFits": "api.rolling",
     "load": "api.loading",
     "read": "api.reading",
     "Table": "api.reading",

@@ -64,7 +64,7 @@ def test_merging_summaries_equals_summarising_the_whole(formula, weights, cut):
     head, tail = (summarise(layout, open_source(part)) for part in (FARM[:cut], FARM[cut:]))
     merged, direct = (
         Model.of(layout, summary.settled(layout))
-        for summary in (head.merge(tail), summarise(layout, whole))
+        for summary in (head.joined([head, tail]), summarise(layout, whole))
     )
     assert (merged.names, merged.stats.missing) == (direct.names, direct.stats.missing)
     lengths = np.sqrt(direct.gram.total.hi.diagonal())

@@ -37,6 +37,20 @@ def test_files_of_format_version_1_still_open(number):
     close(loaded.predict(FARM), fit.predict(FARM))
 
 
+@pytest.mark.parametrize(
+    ("number", "formula", "options"),
+    [
+        (5, "crop ~ rain + seed | plot + year + soil", {"cluster": "plot", "weights": "area"}),
+        (6, "crop ~ I(rain + 1e9) + sun | plot + year", {"vcov": "HC3"}),
+    ],
+)
+def test_version_1_gave_columns_to_the_smaller_absorbed_factors(number, formula, options):
+    loaded, fit = tm.load(REFERENCE / f"version-1/{number}.json"), tm.lm(formula, FARM, **options)
+    same_fit(loaded, fit)
+    close(loaded.predict(FARM), fit.predict(FARM))
+    close(loaded.effects()["effect"], fit.effects()["effect"], 1e-7)
+
+
 def test_what_a_loaded_fit_can_do(tmp_path):
     fit = tm.lm("crop ~ rain + soil + noise", FARM)
     fit.save(tmp_path / "fit.json")

@@ -79,3 +79,11 @@ def new_source(model: Model, new: Any, client: Any = None) -> Source:
             f"as {{{(names or ['x'])[0]!r}: [1, 2], ...}}, or a list of dicts."
         )
     return open_source({names[0]: np.asarray(new) if np.ndim(new) == 2 else new})
+
+
+def column_names(by: Any) -> tuple[str, ...]:
+    """The option `by`, checked."""
+    names = list(by) if isinstance(by, list | tuple) else [by]
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise TimsahError("by must be a column's name, or a list of names.")
+    return tuple(dict.fromkeys(map(str, names)))

@@ -52,14 +52,15 @@ _KINDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "formula scope lower invalid vcov direction criterion method unseen lang "
         "prefix columns equations combinations sep decimal encoding dates quote psi se label "
-        "adjust column caption",
+        "adjust column caption time unit",
         _is(str),
         "text",
     ),
     ("level tol rate k mix", _is_number, "a number"),
     ("tau", lambda v: _is_number(v) or is_list(v), "a number or a list of numbers"),
     (
-        "steps seed batch_size digits frames groups target skip rows first_year population",
+        "steps seed batch_size digits frames groups target skip rows first_year population "
+        "lags window min_rows",
         lambda value: _is_number(value) and isinstance(value, numbers.Integral),
         "a whole number",
     ),

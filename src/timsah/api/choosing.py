@@ -10,7 +10,7 @@ from timsah.api.responses import Fits
 from timsah.api.result import Presented
 from timsah.base.errors import TimsahError, require_count, require_fraction
 from timsah.inference.anova import nested
-from timsah.inference.covariance.choice import choice_of
+from timsah.inference.covariance.choice import Choice
 from timsah.inference.selection import stepwise
 from timsah.present.text.analysis import nested_printout
 from timsah.present.text.comparison import Choices, Comparison, comparison
@@ -26,6 +26,8 @@ def _require(fits: Sequence[object], function: str, kind: Any, makers: str) -> N
 def anova(*fits: Fit) -> Printout:
     """F tests between nested models of the same rows, given from the smallest or the largest."""
     _require(fits, "anova", Fit, "lm()")
+    for fit in fits:
+        fit._model.require_no_instruments("anova()")
     if len(fits) == 1:
         return fits[0].anova()
     return nested_printout([fit._estimates for fit in fits], nested([fit._fit for fit in fits]))
@@ -46,8 +48,9 @@ def step(
     direction is backward, or both if there is a scope. Every model is judged on the same rows.
     """
     _require([fit], "step", Fit, "lm()")
+    fit._model.require_no_instruments("step()")
     chosen = stepwise(fit._fit, scope, lower, direction, criterion)
-    return with_errors(chosen, *choice_of(fit._covariance))
+    return with_errors(chosen, Choice.of(fit._covariance))
 
 
 @public

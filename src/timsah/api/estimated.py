@@ -18,6 +18,7 @@ from timsah.inference.covariance.covariance import Covariance
 from timsah.inference.estimates import Estimates
 from timsah.inference.intervals import Band, covers_rows
 from timsah.inference.prediction import Prediction
+from timsah.matrix.level_variance import has_leverages
 from timsah.matrix.model import Model
 from timsah.matrix.predictor import LinearPredictor
 from timsah.present.text import analysis
@@ -62,7 +63,7 @@ class Estimated(Presented):
 
     def vcov(self) -> Floats:
         """The covariance matrix of the coefficients, in the order of `coef`."""
-        return self._estimates.covariance.toarray()[self._model.shown, self._model.shown]
+        return self._estimates.covariance.toarray()
 
     def _sums_of_squares(self) -> tuple[float, float] | None:
         """The RSS and the residual variance, where an F test compares those."""
@@ -162,7 +163,7 @@ class Estimated(Presented):
 
     @property
     def _errors(self) -> Floats:
-        return self._estimates.covariance.standard_errors[self._model.shown]
+        return self._estimates.covariance.standard_errors
 
     @property
     def _coef(self) -> Floats:
@@ -173,6 +174,11 @@ class Estimated(Presented):
 
     def _found(self, covariance: Covariance | None = None, **own: Any) -> "Findings":
         estimates = self._estimates
-        if "effects" not in own and covers_rows(estimates) and not np.isnan(self._errors).all():
+        if (
+            "effects" not in own
+            and covers_rows(estimates)
+            and has_leverages(self._model.gram.absorbed)
+            and not np.isnan(self._errors).all()
+        ):
             own["band"] = Band.of(estimates, "confidence", 0.95)
         return super()._found(estimates.covariance, **own)

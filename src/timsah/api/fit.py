@@ -13,9 +13,10 @@ from timsah.api.estimated import Estimated
 from timsah.base.errors import TimsahError, require_choice, require_fraction, warn, warn_of
 from timsah.base.writing import PathLike
 from timsah.design.contrasting import contrasts_asked, still_used
+from timsah.design.grouping import MOST_WAYS
 from timsah.design.schema import ModelSpec, parse
 from timsah.estimators.descent.cost import QuadraticCost, overridden
-from timsah.estimators.least_squares.refitting import extended, refitted
+from timsah.estimators.least_squares.refitting import extended, first_stage, refitted
 from timsah.estimators.least_squares.solution import (
     PERFECT,
     LeastSquares,
@@ -23,18 +24,22 @@ from timsah.estimators.least_squares.solution import (
     near_dependence,
     solve,
 )
+from timsah.formula.syntax import quote
 from timsah.formula.update import updated
-from timsah.inference import anova, diagnostics, influence, levels
+from timsah.inference import anova, diagnostics, influence, instruments, levels
 from timsah.inference.augmenting import Augmenter
 from timsah.inference.coefficients import table_of
-from timsah.inference.covariance.choice import check_choice, choice_of, covariance_of
+from timsah.inference.covariance.choice import Choice as Errors
+from timsah.inference.covariance.choice import covariance_of
 from timsah.inference.covariance.classical import CLASSICAL
 from timsah.inference.covariance.covariance import Covariance
+from timsah.inference.covariance.serial import KINDS as SERIAL
 from timsah.inference.estimates import Estimates
 from timsah.inference.goodness import fit_statistics
 from timsah.inference.intervals import Band, new_weights
 from timsah.inference.sampling import sample_influence, sample_partials
 from timsah.inference.spread import residual_spread
+from timsah.matrix.level_variance import has_leverages
 from timsah.matrix.model import Model
 from timsah.matrix.responses import build_models, responses_of
 from timsah.present.text import analysis, summary
@@ -65,6 +70,9 @@ class Changes(TypedDict, total=False):
     subset: Any
     vcov: str
     cluster: Any
+    lags: int | None
+    time: str | None
+    unit: str | None
     contrasts: str | Mapping[str, str] | None
     tol: float | None
 
@@ -129,6 +137,7 @@ class Fit(Estimated):
         Type III is that of sum-to-zero contrasts, whichever contrasts the fit has.
         """
         require_choice("kind", kind, ("I", "II", "III"))
+        self._model.require_no_instruments("anova()")
         if kind == "I":
             table = anova.sequential(self._fit)
         else:
@@ -142,6 +151,7 @@ class Fit(Estimated):
         from timsah.api.marginal import boxcox_printout
         from timsah.inference.boxcox import boxcox
 
+        self._model.require_no_instruments("boxcox()")
         return boxcox_printout(self._model, boxcox(self._fit, level))
 
     def augment(
@@ -153,6 +163,10 @@ class Fit(Estimated):
         coefficient, in standard errors. The table is the fitted one unless `data` is given. Lazy
         data gives a `LazyFrame`.
         """
+        if self._fit.instrumented and not (dffits or dfbetas):
+            return super().augment(data, prefix=prefix)
+        if not has_leverages(self._model.gram.absorbed):
+            warn("With so many absorbed levels, hat and the measures that need it are NaN.")
         names, usual = self._model.names * bool(dfbetas), influence.Influence.of(self._fit)
         more = ["dffits"] * bool(dffits) + [f"dfbetas_{name}" for name in names]
         measure = (
@@ -164,17 +178,36 @@ class Fit(Estimated):
 
     def drop1(self) -> Printout:
         """The F test and AIC of dropping each term that no other contains."""
+        self._model.require_no_instruments("drop1()")
         return analysis.deletions_printout(self._estimates, anova.single_deletions(self._fit))
 
     def vif(self) -> pl.DataFrame:
         """`term gvif df`: how much the other terms inflate each term's variance."""
+        self._model.require_no_instruments("vif()")
         return readable(anova.variance_inflation(self._fit))
 
     def diagnose(self) -> Printout:
-        """Tests of the errors' spread, order and shape, of curvature, and of outlying rows."""
+        """Tests of the errors' spread, order and shape, of curvature, and of outlying rows.
+
+        With instruments: of their strength, of the need for them, and of their agreement.
+        """
         from timsah.present.text.diagnosis import diagnosis_printout
 
-        return diagnosis_printout(self._estimates, diagnostics.diagnose(self._fit))
+        if self._fit.instrumented:
+            table = instruments.diagnose(self._fit, self._covariance)
+        else:
+            table = diagnostics.diagnose(self._fit)
+        return diagnosis_printout(self._estimates, table)
+
+    def first_stage(self) -> dict[str, "Fit"]:
+        """For each endogenous column, its fit on the instruments, with the same kind of errors."""
+        if not self._fit.instrumented:
+            raise TimsahError("This model has no instruments. Write them as in 'y ~ x | d ~ z'.")
+        errors = Errors.of(self._covariance)
+        return {
+            name: with_errors(first_stage(self._fit, *response), errors)
+            for name, response in instruments.stage_responses(self._model).items()
+        }
 
     def cost(self, coef: Mapping[str, float] | None = None, cost: "Choice" = "squared") -> float:
         """A cost at these coefficients; the others keep their fitted value.
@@ -183,6 +216,7 @@ class Fit(Estimated):
         """
         from timsah.estimators.descent.row_costs import cost_of
 
+        self._model.require_no_instruments("cost()")
         at = overridden(self._fit, QuadraticCost(self._fit).best, coef or {}, "cost")
         return float(cost_of(self._fit, cost).at(at))
 
@@ -202,6 +236,7 @@ class Fit(Estimated):
         from timsah.estimators.descent.row_costs import cost_of, make_drawable
         from timsah.present.figures.cost import cost_figure, plotted
 
+        self._model.require_no_instruments("plot_cost()")
         coef = overridden(self._fit, QuadraticCost(self._fit).best, fixed or {}, "fixed")
         free, chosen = plotted(self._model, names, fixed or {}, surface), cost_of(self._fit, cost)
         lowest = make_drawable(chosen).lowest(coef, free)
@@ -212,6 +247,7 @@ class Fit(Estimated):
         """R's four panels of residuals, with the worst rows named, or numbered from 1."""
         from timsah.present.figures.diagnostics import Diagnosed, diagnostics_figure
 
+        influence.Leverage.of(self._fit)  # which refuses where there is none
         return diagnostics_figure(
             Diagnosed(self._fit, *sample_influence(self._fit), words_in()), look
         )
@@ -221,6 +257,7 @@ class Fit(Estimated):
         from timsah.present.figures.coefficients import added_figure
         from timsah.present.figures.effects import MOST_PANELS
 
+        self._model.require_no_instruments("plot_added()")
         chosen, omitted = self._chosen(terms, MOST_PANELS)
         sample = sample_partials(self._fit, chosen)
         return added_figure(
@@ -232,11 +269,13 @@ class Fit(Estimated):
         return Band.of(self._estimates, kind, level, self._fit.sigma, node)
 
     def _sums_of_squares(self) -> tuple[float, float] | None:
-        return (self._fit.rss, self._fit.sigma**2) if self._covariance.label == CLASSICAL else None
+        is_plain = self._covariance.label == CLASSICAL and not self._fit.instrumented
+        return (self._fit.rss, self._fit.sigma**2) if is_plain else None
 
     def _score(self, splits: "Splits") -> "Score":
         from timsah.inference.validation import least_squares_score
 
+        self._model.require_no_instruments("Cross-validation")
         return least_squares_score(splits, self._fit.tol)
 
     def _compared(self) -> list[Compared]:
@@ -244,21 +283,27 @@ class Fit(Estimated):
         rows = {"R²": f"{found['r_squared']:.3f}", "Adjusted R²": f"{found['adj_r_squared']:.3f}"}
         if "within_r_squared" in found:
             rows["Within R²"] = f"{found['within_r_squared']:.3f}"
+        rows |= {
+            f"First-stage F: {s.name}": f"{s.statistic:.1f}" for s in self._covariance.strengths
+        }
         return [Compared(self._model, self._covariance.label, self.tidy(), rows)]
 
     def _findings(self) -> "Findings":
         from timsah.present.pages.findings import Checks
         from timsah.present.pages.least_squares import own_findings
 
-        vcov, cluster = choice_of(self._covariance)
-        options = {"vcov": None if vcov == "classical" else vcov, "cluster": cluster}
+        options = dict(vars(errors := Errors.of(self._covariance)))
+        options["vcov"] = None if errors.vcov == "classical" else errors.vcov
         own = own_findings(self._fit, self._covariance, self._statistics())
         own |= {"call": ("fit", "lm", options | {"tol": self._fit.tol or None})}
         with self._model.keeping_rows() as model:
             fit = self._fit.on(model.source)
-            if model.source is not None and diagnostics.has_residuals(fit):
+            is_checked = not fit.instrumented and has_leverages(model.gram.absorbed)
+            if is_checked and model.source is not None and diagnostics.has_residuals(fit):
                 own["checks"] = Checks(fit, diagnostics.diagnose(fit), *sample_influence(fit))
-            found = Fit(fit, self._covariance)._found(anova=anova.sequential(fit), **own)
+            found = Fit(fit, self._covariance)._found(
+                anova=None if fit.instrumented else anova.sequential(fit), **own
+            )
         return replace(found, model=self._model)
 
     def _brief(self) -> list[str | Grid]:
@@ -272,9 +317,17 @@ def tolerance(tol: float | None) -> float:
     return tol or 0.0
 
 
-def with_errors(fit: LeastSquares, vcov: str = "classical", cluster: str | None = None) -> Fit:
+def with_errors(fit: LeastSquares, errors: Errors = Errors()) -> Fit:  # noqa: B008
     """The result of a fit, with a kind of errors."""
-    return Fit(fit, covariance_of(fit, vcov, cluster))
+    return Fit(fit, covariance_of(fit, errors))
+
+
+def _ways(cluster: Any) -> Any:
+    """A few names in a list are the ways to cluster in, and not a value for each row."""
+    is_few = isinstance(cluster, list | tuple) and 0 < len(cluster) <= MOST_WAYS
+    if is_few and all(isinstance(n, str) for n in cluster) and len(set(cluster)) == len(cluster):
+        return " + ".join(map(quote, cluster))
+    return cluster
 
 
 def _source_for(model: Model, options: dict[str, Any]) -> Source | None:
@@ -298,32 +351,35 @@ def _source_for(model: Model, options: dict[str, Any]) -> Source | None:
 def _updated(old: Fit, change: str | None, options: dict[str, Any]) -> Fit:
     for name in options:
         require_choice("An option", name, list(Changes.__annotations__))
-    model, (vcov, cluster) = old._model, choice_of(old._covariance)
+    model, errors = old._model, Errors.of(old._covariance)
+    options = {
+        name: _ways(value) if name == "cluster" else value for name, value in options.items()
+    }
     spec, tol = model.spec, tolerance(options.get("tol", old._fit.tol))
     source = _source_for(model, options)
     # Asking for a kind of errors by itself replaces the clustered ones, and the other way round.
     if "vcov" in options or options.get("cluster"):
-        vcov, cluster = options.get("vcov", "classical"), options.get("cluster")
-    cluster = options.get("cluster", cluster)
-    check_choice(vcov, cluster)
+        kind = options.get("vcov", "classical")
+        errors = Errors(kind, options.get("cluster"), errors.lags if kind in SERIAL else None)
+    errors = replace(
+        errors, **{name: options[name] for name in ("cluster", "lags") if name in options}
+    )
     if change is not None or model.formula.dotted:
         formula = updated(model.formula, ". ~ ." if change is None else change)
         warn_of(formula.cautions)
         spec = replace(spec, formula=formula.spelt_out(formula.terms))
-    weights, subset = (
-        options.get("weights", spec.weights),
-        options.get("subset", spec.subset),
+    spec = replace(
+        spec, **{k: options[k] for k in ("weights", "subset", "time", "unit") if k in options}
     )
-    spec = replace(spec, weights=weights, subset=subset)
     if "contrasts" in options:
         spec = replace(spec, contrasts=contrasts_asked(options["contrasts"]))
     elif change is not None:
         spec = still_used(spec, formula)
     if "data" in options and source is not None:
-        return with_errors(least_squares(replace(spec, required=()), source, tol), vcov, cluster)
+        return with_errors(least_squares(replace(spec, required=()), source, tol), errors)
     if source is not None:
-        return with_errors(least_squares(spec, source, tol, model.schema.learnt), vcov, cluster)
-    return with_errors(refitted(old._fit, spec, tol), vcov, cluster)
+        return with_errors(least_squares(spec, source, tol, model.schema.learnt), errors)
+    return with_errors(refitted(old._fit, spec, tol), errors)
 
 
 @public
@@ -335,6 +391,9 @@ def lm(
     subset: Any = None,
     vcov: str = "classical",
     cluster: Any = None,
+    lags: int | None = None,
+    time: str | None = None,
+    unit: str | None = None,
     contrasts: str | Mapping[str, str] | None = None,
     tol: float | None = None,
     client: Any = None,
@@ -344,20 +403,21 @@ def lm(
     `data` is a table, a dict of columns, or a path, glob or list of paths. `weights`, `subset` and
     `cluster` are R expressions on its columns, such as `"1/sd^2"`, `"age > 30"` and `"firm"`; or
     arrays with a value for each row.
-    `vcov` is classical, or HC0 to HC3. `tol=1e-7` drops nearly dependent columns by R's rule.
+    `vcov` is classical, HC0 to HC3, or NW or DK with their `lags`. `time` orders the rows within
+    each `unit`, for those and for `lag()`. `tol=1e-7` drops nearly dependent columns by R's rule.
     `contrasts` is a name such as `"sum"` for all factors, or a mapping with one for each.
     With a Dask `client`, its workers read the files. A response of `cbind(a, b)` gives `Fits`.
     """
     source, given = with_arrays(
-        open_source(data, client), weights=weights, subset=subset, cluster=cluster
+        open_source(data, client), weights=weights, subset=subset, cluster=_ways(cluster)
     )
-    check_choice(vcov, cluster := given.pop("cluster"))
+    errors, given = Errors(vcov, given.pop("cluster"), lags), given | {"time": time, "unit": unit}
     spec, tol = ModelSpec(formula, **given, contrasts=contrasts_asked(contrasts)), tolerance(tol)
     if "cbind" in formula and (names := responses_of(asked := parse(spec, source.names).formula)):
         from timsah.api.responses import Fits
 
         solved = [solve(model, tol) for model in build_models(spec, source)]
         warn_of(near_dependence(solved[0]))
-        fits = (with_errors(fit, vcov, cluster) for fit in solved)
+        fits = (with_errors(fit, errors) for fit in solved)
         return cast(Fit, Fits(asked.text, dict(zip(names, fits, strict=True))))
-    return with_errors(least_squares(spec, source, tol), vcov, cluster)
+    return with_errors(least_squares(spec, source, tol), errors)

@@ -6,12 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from timsah.api.arguments import new_source, with_arrays
+from timsah.api.arguments import column_names, new_source, with_arrays
 from timsah.api.calls import public
 from timsah.api.fit import tolerance
 from timsah.api.result import Printed, Unseen
 from timsah.base.arrays import Floats
-from timsah.base.errors import TimsahError
 from timsah.design.schema import ModelSpec
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares
 from timsah.inference import coefficients
@@ -69,6 +68,8 @@ def lm_by(
     *,
     weights: Any = None,
     subset: Any = None,
+    time: str | None = None,
+    unit: str | None = None,
     tol: float | None = None,
     client: Any = None,
 ) -> GroupFits:
@@ -77,9 +78,6 @@ def lm_by(
     The options are those of `lm`. Groups share the factors' levels, and whatever `poly`, `scale`
     and the like learn from the data.
     """
-    names = list(by) if isinstance(by, list | tuple) else [by]
-    if not names or not all(isinstance(name, str) and name for name in names):
-        raise TimsahError("by must be a column's name, or a list of names.")
     source, given = with_arrays(open_source(data, client), weights=weights, subset=subset)
-    spec = ModelSpec(formula, **given, by=tuple(dict.fromkeys(map(str, names))))
+    spec = ModelSpec(formula, **given, by=column_names(by), time=time, unit=unit)
     return GroupFits(least_squares(spec, source, tolerance(tol)))

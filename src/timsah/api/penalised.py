@@ -70,9 +70,7 @@ class PenalisedFit(Presented):
         first = {"penalty": path.penalties, "nonzero": self._nonzero(path.coefficients)}
         first |= zip(("cv_mse", "cv_se"), errors, strict=True)
         names = [f"`{name}`" if name in first else name for name in self._model.names]
-        return pl.DataFrame(
-            first | dict(zip(names, path.coefficients.T[self._model.shown].copy(), strict=True))
-        )
+        return pl.DataFrame(first | dict(zip(names, path.coefficients.T.copy(), strict=True)))
 
     def update(self, penalty: Choice) -> "PenalisedFit":
         """The fit at another penalty. A number reads no rows, nor does a saved fit need any."""
@@ -176,6 +174,8 @@ def lasso(
     free: str | Sequence[str] | None = None,
     weights: Any = None,
     subset: Any = None,
+    time: str | None = None,
+    unit: str | None = None,
     client: Any = None,
 ) -> PenalisedFit:
     """Fit the lasso, as `glmnet` does; with a `mix` below 1, the elastic net. It takes one pass.
@@ -197,7 +197,9 @@ def lasso(
     options = Options(
         float(mix), terms, None if grid is None else checked_grid(grid), given.pop("folds"), seed
     )
-    return PenalisedFit(penalised(ModelSpec(formula, **given), source, penalty, options))
+    return PenalisedFit(
+        penalised(ModelSpec(formula, **given, time=time, unit=unit), source, penalty, options)
+    )
 
 
 @public
@@ -212,6 +214,8 @@ def ridge(
     free: str | Sequence[str] | None = None,
     weights: Any = None,
     subset: Any = None,
+    time: str | None = None,
+    unit: str | None = None,
     client: Any = None,
 ) -> PenalisedFit:
     """Fit ridge regression, which is `lasso` with a `mix` of 0."""
@@ -221,5 +225,7 @@ def ridge(
         "folds": folds,
         "seed": seed,
         "free": free,
+        "time": time,
+        "unit": unit,
     }
     return lasso(formula, data, mix=0, weights=weights, subset=subset, client=client, **tuning)

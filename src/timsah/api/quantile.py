@@ -390,6 +390,8 @@ def rq(
     se: Literal["nid", "ker"] = "nid",
     weights: Any = None,
     subset: Any = None,
+    time: str | None = None,
+    unit: str | None = None,
     tol: float | None = None,
     client: Any = None,
 ) -> QuantileFit | QuantileFits:
@@ -400,7 +402,13 @@ def rq(
     """
     taus = _taus(tau)
     require_choice("se", se, errors.KINDS)
-    with started("rq", ModelSpec(formula, weights, subset), data, client, tolerance(tol)) as start:
+    with started(
+        "rq",
+        ModelSpec(formula, weights, subset, time=time, unit=unit),
+        data,
+        client,
+        tolerance(tol),
+    ) as start:
         every = sorted(
             {*taus, *(t for own in taus for t in errors.neighbours(own, start.nobs, se))}
         )

@@ -167,7 +167,7 @@ class Presented(Predicting):
 
     @property
     def _coef(self) -> Floats:
-        return self._predictor.coefficients.values[self._model.shown]
+        return self._predictor.coefficients.values
 
     @property
     def _errors(self) -> Floats | None:
@@ -298,9 +298,15 @@ class Presented(Predicting):
     def plot_coef(
         self, *terms: str, level: float = 0.95, ax: "Axes | None" = None, **look: "Unpack[Look]"
     ) -> "Figure":
-        """The estimates with their intervals: all the slopes, or those of the named terms."""
-        from timsah.present.figures.coefficients import MOST_COEFFICIENTS, coefficient_figure
+        """The estimates with their intervals: all the slopes, or those of the named terms.
 
+        A term of `i()` is drawn as an event study, along its levels and with its reference.
+        """
+        from timsah.present.figures.coefficients import MOST_COEFFICIENTS, coefficient_figure
+        from timsah.present.figures.events import event_figure, event_term
+
+        if event := event_term(self._model, terms):
+            return event_figure(self._model, event, self._table_at(level), level, ax, look)
         chosen, omitted = self._chosen(terms, MOST_COEFFICIENTS)
         table = self._table_at(level)[[self._model.names.index(name) for name in chosen]]
         return coefficient_figure(self._model, table, omitted, level, ax, look)

@@ -132,6 +132,8 @@ def rlm(
     k: float | None = None,
     weights: Any = None,
     subset: Any = None,
+    time: str | None = None,
+    unit: str | None = None,
     tol: float | None = None,
     client: Any = None,
 ) -> RobustFit:
@@ -141,6 +143,12 @@ def rlm(
     tapers it to 0 at `k` (4.685). `weights` are inverse variances. The rest is as in `lm`.
     """
     chosen = psi_of(psi, k)
-    with started("rlm", ModelSpec(formula, weights, subset), data, client, tolerance(tol)) as start:
+    with started(
+        "rlm",
+        ModelSpec(formula, weights, subset, time=time, unit=unit),
+        data,
+        client,
+        tolerance(tol),
+    ) as start:
         fit = m_estimate(start, chosen)
         return RobustFit(replace(fit, start=lasting(start)), error_scale(fit))

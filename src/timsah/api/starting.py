@@ -9,6 +9,7 @@ from timsah.api.arguments import with_arrays
 from timsah.base.errors import TimsahError, shorten
 from timsah.design.schema import ModelSpec, parse
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares
+from timsah.matrix.model import refuse_instruments
 from timsah.sources.opening import open_source
 
 
@@ -20,7 +21,8 @@ def started(
     source, given = with_arrays(open_source(data, client), weights=spec.weights, subset=spec.subset)
     spec = replace(spec, **given)
     with source.keeping() as source:
-        if absorbed := parse(spec, source.names).formula.absorbed:
+        refuse_instruments(formula := parse(spec, source.names).formula, function)
+        if absorbed := formula.absorbed:
             raise TimsahError(
                 f"{function} cannot absorb a factor after |, which is a shortcut of least squares. "
                 f"Make it a term, as in '+ factor({shorten(absorbed[0].text)})'."

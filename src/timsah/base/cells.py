@@ -8,11 +8,26 @@ import numpy as np
 from timsah.base.arrays import Integers
 
 
+def _squeeze_by_sorting(numbers: Integers, size: int) -> tuple[Integers, Integers]:
+    if size.bit_length() + (bits := len(numbers).bit_length()) > 63 or not len(numbers):
+        present, renumbered = np.unique(numbers, return_inverse=True)
+        return renumbered, present
+    # With its position in its low bits, a plain sort does for the far slower indirect one.
+    keys = np.left_shift(numbers, bits, dtype=np.int64)
+    keys |= np.arange(len(numbers), dtype=np.int32)
+    keys.sort()
+    order, is_new = keys & ((1 << bits) - 1), np.ones(len(numbers), bool)
+    keys >>= bits
+    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+    renumbered = np.empty(len(numbers), np.int32)
+    renumbered[order] = np.cumsum(is_new, dtype=np.int32) - 1
+    return renumbered, keys[is_new]
+
+
 def squeeze(numbers: Integers, size: int) -> tuple[Integers, Integers]:
     """Renumber whole numbers in [0, size) without gaps; also gives those that occur, in order."""
     if size > 8 * len(numbers) + 4096:
-        present, renumbered = np.unique(numbers, return_inverse=True)
-        return renumbered, present
+        return _squeeze_by_sorting(numbers, size)
     seen = np.zeros(size, bool)
     seen[numbers] = True
     if seen.all():
@@ -42,4 +57,13 @@ def number_cells(
         numbers, present = squeeze(numbers, grid)
     else:
         present = np.arange(grid)
-    return numbers, np.array(np.unravel_index(present, sizes))
+    cells, present = (
+        np.empty((len(sizes), len(present)), np.int32),
+        present.astype(np.int64, copy=False),
+    )
+    for row, size in zip(cells[:0:-1], sizes[:0:-1], strict=True):
+        above = present // size
+        np.subtract(present, above * size, out=row, casting="unsafe")
+        present = above
+    cells[0] = present
+    return numbers, cells

@@ -1,8 +1,8 @@
 """A fold: what a pass takes from each batch, and how the results of neighbouring batches merge."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,3 +40,37 @@ def together(*folds: Fold[Item, Any]) -> Fold[Item, tuple[Any, ...]]:
     """Several folds in one pass."""
     both = _Together(folds)
     return Fold(both.function, both.merge)
+
+
+class Joinable(Protocol):
+    """A result that can be large, and is cheaper to join with many others at once."""
+
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The result of the rows of all, in order."""
+
+
+Large = TypeVar("Large", bound=Joinable)
+_CHEAP, _ROOM = 1 << 16, 1 << 23  # numbers: joined at once up to the first, held up to the second
+
+
+@dataclass(frozen=True)
+class Pile(Generic[Large]):
+    """Results that wait to be joined, so that a large one is not copied again for every batch."""
+
+    parts: tuple[Large, ...]
+
+    def merge(self, later: "Pile[Large]") -> "Pile[Large]":
+        """It holds at most twice its largest part, beyond a fixed allowance."""
+        both = Pile(self.parts + later.parts)
+        sizes = [part.size for part in both.parts]
+        return both if _CHEAP < sum(sizes) <= max(_ROOM, 2 * max(sizes)) else Pile((both.whole,))
+
+    @property
+    def whole(self) -> Large:
+        """The result."""
+        return self.parts[0].joined(self.parts) if len(self.parts) > 1 else self.parts[0]

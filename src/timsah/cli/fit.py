@@ -10,6 +10,7 @@ from timsah.cli import flags
 from timsah.cli.output import show, show_json, write_files
 from timsah.cli.wording import as_flags
 
+_SHARED = ("weights", "subset", "time", "unit", "tol")
 _ONE_MODEL_ONLY = (
     "cluster",
     "contrasts",
@@ -47,7 +48,7 @@ def run_estimator(
 ) -> None:
     """Fit, write the files that were asked for, and print."""
     with flags.connected(given["scheduler"]) as client:
-        options = {name: given[name] for name in ("weights", "subset", "tol") if name in given}
+        options = {name: given[name] for name in _SHARED if name in given}
         model = function(formula, data, client=client, **options, **own)
         write_files(model, data, given)
         show_fit(model, given["as_json"], given.get("level"))
@@ -79,7 +80,7 @@ def _by_group(
     formula: str, data: "tm.Table", options: dict[str, Any], given: dict[str, Any]
 ) -> None:
     given |= {"vcov": given["vcov"] != "classical"}
-    _refuse(given, ("vcov", *_ONE_MODEL_ONLY), "Use --subset in place of --by.")
+    _refuse(given, ("vcov", "lags", *_ONE_MODEL_ONLY), "Use --subset in place of --by.")
     fits = tm.lm_by(formula, data, given["by"], **options)
     if given["as_json"]:
         tidy = fits.tidy() if given["level"] is None else fits.tidy(given["level"])
@@ -90,8 +91,11 @@ def _by_group(
 
 @click.command()
 @click.argument("formula")
-@click.option("--vcov", default="classical", metavar="KIND", help="Robust errors: HC0 to HC3.")
-@click.option("--cluster", metavar="EXPR", help="Cluster the errors, as in 'firm'.")
+@click.option(
+    "--vcov", default="classical", metavar="KIND", help="Robust errors: HC0 to HC3, NW, DK."
+)
+@click.option("--cluster", metavar="EXPR", help="Cluster the errors, as in 'firm + year'.")
+@click.option("--lags", type=int, metavar="N", help="For NW and DK errors.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="A model for each group; may repeat.")
 @click.option("--anova", is_flag=True, help="Add the analysis of variance.")
 @click.option("--type", "kind", type=click.Choice(["I", "II", "III"]), help="Add it, of this type.")
@@ -116,10 +120,11 @@ def fit(formula: str, data: "tm.Table", **given: Any) -> None:
       timsah fit "agirlik ~ uzunluk" examples/timsah.csv
       timsah fit "log(y) ~ poly(x, 2) * group" "logs/*.parquet" --subset "x > 0" --json
       timsah fit "growth ~ light * soil" trial.csv --type III --means "light|soil" --pairs light
-      timsah fit "wage ~ age | firm" wages.csv --cluster firm --save model.json
+      timsah fit "wage ~ age | firm + year | school ~ distance" wages.csv --cluster firm
+      timsah fit "sales ~ lag(price)" months.csv --time month --vcov NW --save model.json
     """
     with flags.connected(given["scheduler"]) as client:
-        options = {name: given[name] for name in ("weights", "subset", "tol")} | {"client": client}
+        options = {name: given[name] for name in _SHARED} | {"client": client}
         if given["by"]:
             _by_group(formula, data, options, given)
             return
@@ -131,6 +136,7 @@ def fit(formula: str, data: "tm.Table", **given: Any) -> None:
             data,
             vcov=given["vcov"],
             cluster=given["cluster"],
+            lags=given["lags"],
             contrasts=contrasts,
             **options,
         )

@@ -49,8 +49,10 @@ rows = together(
     click.option("--subset", metavar="EXPR", help="The rows to use, as in 'age > 30'."),
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+time = click.option("--time", metavar="COLUMN", help="What orders the rows, if not the file.")
+plot = click.option("--plot", metavar="FILE", help="Draw to a PNG, SVG or PDF file.")
 pictures = together(
-    click.option("--plot", metavar="FILE", help="Draw to a PNG, SVG or PDF file."),
+    plot,
     click.option("--report", metavar="PAGE.html", help="Write a page that works offline."),
     click.option(
         "--lang", type=click.Choice(["en", "tr"]), default="en", help="The page's language."
@@ -102,6 +104,8 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
 # What every command that fits a model takes, and what those with standard errors add.
 fitting = together(
     rows,
+    time,
+    click.option("--unit", metavar="COLUMN", help="Within what, as in a panel of firms."),
     as_json,
     click.option("--save", metavar="MODEL.json", help="Save the model."),
     pictures,

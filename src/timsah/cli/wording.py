@@ -6,11 +6,18 @@ _OPTIONS = (
     "weights|subset|vcov|cluster|contrasts|tol|level|psi|tau|se|penalty|mix|grid|folds|seed|free|"
     "unseen|invalid|scale|against|adjust|cost|method|rate|steps|start|fixed|population|batch_size|"
     "every_update|decorrelate|sep|decimal|encoding|sheet|names|dates|skip|rows|missing|quote|"
-    "first_year|time|unit|lags|window|min_rows"
+    "by|first_year|time|unit|lags|window|min_rows"
 )
 _VALUE = r"""(?:'[^']*'|"[^"]*"|\[[^]]*\]|[\w.+-]*\w)"""
 _VERBS = "must|cannot|has|names|gives|takes|is"
-_COMMANDS = {"lm": "fit", "rlm": "rlm", "rq": "rq", "lasso": "lasso", "ridge": "ridge"}
+_COMMANDS = {
+    "lm": "fit",
+    "rlm": "rlm",
+    "rq": "rq",
+    "lasso": "lasso",
+    "ridge": "ridge",
+    "rolling": "rolling",
+}
 
 
 def _flag(name: str, value: str = "") -> str:

@@ -9,13 +9,15 @@ import polars as pl
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing, shorten
 from timsah.design.layout import Layout
-from timsah.formula.syntax import Name
+from timsah.expressions.ordering import shown
+from timsah.formula.syntax import Name, Node
 from timsah.sources.columns import Style
 from timsah.sources.reading import LateEvidenceError
 from timsah.sources.text import numbers
 from timsah.sources.text.evidence import FEW_LABELS, MOST
 
 LEAST_LEVELS = 8  # with fewer, a level for each row is a small example and not an accident
+NEARLY_ALL = 0.98  # of the rows; a few siblings among many people are still worth absorbing
 MOST_NUMERIC_LEVELS = 0.6  # as in 1, 2, 3 and "4 or more"
 
 
@@ -71,4 +73,21 @@ def refuse_accident(column: Name, names: pl.Series, rows: Floats, count: int, wh
             f"{shorten(names[0])!r}, and each would get a coefficient. Leave it out (after '.', "
             f"write - {spelt}), convert it to numbers or dates, absorb it with "
             f"'| {spelt}', or {confirm}"
+        )
+
+
+def refuse_instrument(factor: Node, names: pl.Series, count: int) -> None:
+    """`y ~ x | z` means instruments to ivreg.
+
+    Here it would fit each row by an effect of its own.
+    """
+    if len(names) < LEAST_LEVELS or len(names) <= MOST * count:
+        return
+    measured = (names.head(1000).cast(float, strict=False) % 1 != 0).any()
+    if measured or len(names) > NEARLY_ALL * count:
+        spelt, example = shorten(factor.text), shorten(shown(names[0], Style()))
+        raise TimsahError(
+            f"What follows '|' is absorbed as a factor, and {spelt} has {len(names):,} different "
+            f"values in {count:,} rows, such as {example!r}, which leaves "
+            f"nothing to compare. If it is an instrument for d, write 'y ~ x | d ~ {spelt}'."
         )

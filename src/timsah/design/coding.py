@@ -24,10 +24,12 @@ import numpy as np
 
 from timsah.base.arrays import Floats, Integers
 from timsah.base.errors import TimsahError, listing, shorten, suggest
-from timsah.design.layout import Factors, Layout, Piece
+from timsah.design.layout import Layout, Piece
 from timsah.design.levels import Levels
+from timsah.design.schema import LOGICAL
 from timsah.expressions import contrasts
-from timsah.formula.terms import Term
+from timsah.formula.terms import Term, is_indicators
+from timsah.sources.columns import Style
 
 NOWHERE = -(1 << 29)
 INTERCEPT = "(Intercept)"
@@ -64,22 +66,42 @@ class Axis:
         return np.equal.outer(self.steps or (), np.arange(self.size)).astype(float)
 
 
-def _factor_axis(name: str, levels: Levels, reduced: bool, hidden: bool) -> Axis:
+def _indicators(name: str, names: list[str], style: Style) -> Axis:
+    """Those that `i()` asks for."""
+    for level in (
+        *(style.references or ()),
+        *(() if set(style.kept or ()) & set(names) else style.kept or ()),
+    ):
+        if level not in names:
+            raise _no_level(name, level, names)
+    wanted = set(names if style.kept is None else style.kept) - set(style.references or ())
+    if not (taken := {level: k for k, level in enumerate(n for n in names if n in wanted)}):
+        raise TimsahError(f"{shorten(name)} leaves out every level. Keep at least one.")
+    return Axis(list(taken), len(taken), tuple(taken.get(level, -1) for level in names))
+
+
+def _no_level(name: str, level: str, names: list[str]) -> TimsahError:
+    advice = suggest(level, names, "levels")
+    return TimsahError(
+        f"{shorten(name)} names the level {level!r}, which no row used has. {advice}"
+    )
+
+
+def _factor_axis(name: str, levels: Levels, reduced: bool) -> Axis:
     count, style, names = len(levels), levels.style, levels.shown()
-    if count < 2 and not hidden:
+    if count < 2:
         raise TimsahError(
             f"The factor {shorten(name)} has only one level, {listing(names)}, in the rows used, "
             "so there is nothing to compare it with. Remove it from the formula, or add rows."
         )
     if style.baseline is not None and style.baseline not in (*levels.names, *names):
-        raise TimsahError(
-            f"{shorten(name)} names the level {style.baseline!r}, which no row used has. "
-            + suggest(style.baseline, names, "levels")
-        )
+        raise _no_level(name, style.baseline, names)
+    if style.references is not None or style.kept is not None:
+        return _indicators(name, names, style)
     if not reduced:
         return Axis(names, count, tuple(range(count)))
     width = min(count - 1, style.columns or count)
-    if style.contrast in contrasts.MATRICES and not hidden:
+    if style.contrast in contrasts.MATRICES:
         if style.contrast == "poly" and count > contrasts.MOST_ORDERED_LEVELS:
             raise TimsahError(
                 f"{shorten(name)} has {count:,} levels, and polynomial contrasts allow "
@@ -95,15 +117,21 @@ def _factor_axis(name: str, levels: Levels, reduced: bool, hidden: bool) -> Axis
     return Axis(suffixes, width, tuple(taken.get(j, -1) for j in range(count)))
 
 
+def _fixest_names(variable: str, axis: Axis, layout: Layout) -> list[str]:
+    """Of a variable in a term of `i()`, as in `year::2001:treat`."""
+    node, shape = layout.schema.formula.variables[variable], layout.schema.all_shapes[variable]
+    if shape is not None:
+        return [variable + suffix * (shape != LOGICAL) for suffix in axis.suffixes]
+    name = node.children[0].text if is_indicators(variable) else variable
+    return [f"{name}::{suffix}" for suffix in axis.suffixes]
+
+
 @dataclass(eq=False)
 class Coding:
     """The columns and places of a design."""
 
-    absorbed: str | None  # the factor that has no columns at all
     names: list[str] = field(default_factory=list)
-    hidden: int = 0  # leading columns, which belong to the other absorbed factors
     spans: dict[Term, range] = field(default_factory=dict)  # the columns of each term
-    hidden_spans: dict[str, range] = field(default_factory=dict)
     axes: dict[Term, dict[str, Axis]] = field(default_factory=dict)
     numeric: list[int] = field(default_factory=list)  # each column's numeric column
     slots: dict[object, Slots] = field(default_factory=lambda: {(): Slots({})})
@@ -119,6 +147,8 @@ class Coding:
         """Append a term. As in R, its first variable varies fastest."""
         first, self.axes[piece.term] = self.width, dict(zip(piece.term, axes, strict=True))
         parts = [[v + s for s in axis.suffixes] for v, axis in zip(piece.term, axes, strict=True)]
+        if piece.term and is_indicators(piece.term[0]):
+            parts = [_fixest_names(v, axis, layout) for v, axis in self.axes[piece.term].items()]
         self.names += [":".join(n[::-1]) or INTERCEPT for n in itertools.product(*parts[::-1])]
         sizes = [axis.size for axis in axes]
         strides = {v: math.prod(sizes[:k]) for k, v in enumerate(piece.term)}
@@ -145,6 +175,10 @@ class Coding:
         self.size += math.prod(sizes)
         return range(first, self.width)
 
+    def places_in(self, wider: "Coding") -> Integers:
+        """Where each of its columns lies in a coding that has all its terms."""
+        return np.array([j for term in self.spans for j in wider.spans[term]], int)
+
     def all_slots(self, trailing: list[int]) -> list[Slots]:
         """The slots, with these numeric columns in the places after the design's."""
         plain, *others = self.slots.values()
@@ -162,30 +196,17 @@ class Coding:
         return whole
 
 
-def largest_absorbed(layout: Layout, counts: Mapping[str, int]) -> tuple[str | None, list[Piece]]:
-    """The factor to absorb, and the hidden terms that stand for the others after `|`."""
-    names: Factors = tuple(node.text for node in layout.schema.formula.absorbed)
-    largest = max(names, key=counts.__getitem__, default=None)
-    return largest, [Piece((n,), frozenset([n]), {}, (n,)) for n in names if n != largest]
-
-
-def _code(layout: Layout, levels: Mapping[str, Levels]) -> Coding:
-    absorbed, hidden = largest_absorbed(layout, {name: len(v) for name, v in levels.items()})
-    coding = Coding(absorbed)
-    for piece in hidden:
-        [name] = piece.term
-        axis = _factor_axis(name, levels[name], reduced=True, hidden=True)
-        coding.hidden_spans[name] = coding.add(piece, [axis], layout)
-    coding.hidden = coding.width
-    for piece in layout.pieces:
+def _code(layout: Layout, levels: Mapping[str, Levels], is_wide: bool = False) -> Coding:
+    coding = Coding()
+    for piece in layout.wide if is_wide else layout.pieces:
         axes = []
         for variable in piece.term:
-            if shape := layout.schema.shapes[variable]:
+            if shape := layout.schema.all_shapes[variable]:
                 taken = piece.numeric[variable]
                 axes.append(Axis([shape[k] for k in taken], len(taken)))
             else:
                 reduced = variable in piece.contrasted
-                axes.append(_factor_axis(variable, levels[variable], reduced, hidden=False))
+                axes.append(_factor_axis(variable, levels[variable], reduced))
         coding.spans[piece.term] = coding.add(piece, axes, layout)
     return coding
 
@@ -195,6 +216,6 @@ def _code_numbers(layout: Layout) -> Coding:
     return _code(layout, {})
 
 
-def code(layout: Layout, levels: Mapping[str, Levels]) -> Coding:
+def code(layout: Layout, levels: Mapping[str, Levels], is_wide: bool = False) -> Coding:
     """The coding of a layout whose factors have these levels, in this order."""
-    return _code(layout, levels) if levels else _code_numbers(layout)
+    return _code(layout, levels, is_wide) if levels or is_wide else _code_numbers(layout)

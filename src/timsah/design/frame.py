@@ -42,6 +42,7 @@ class ModelFrame:
     factors: dict[str, Labels] = field(default_factory=dict)
     offset: Floats | float = 0.0
     weights: Floats | None = None
+    inside: Mask | None = None  # the rows of the subset
     outside: int = 0  # rows that the subset excludes, which do not count as missing
 
     @property
@@ -146,29 +147,32 @@ def _keeping_infinities(operation: np.ufunc, a: Floats, b: Floats | float) -> Fl
 
 
 def _product(product: Product, values: dict[str, Column | Basis], layout: Layout) -> Floats:
-    shapes = layout.schema.shapes
-    parts = [_factor_of(values[v], k, shapes[v] == LOGICAL) for v, k in product]
+    shapes = layout.schema.all_shapes
+    parts = [_factor_of(values[v], k, shapes.get(v) == LOGICAL) for v, k in product]
     return functools.reduce(functools.partial(_keeping_infinities, np.multiply), parts)
 
 
-def predictors(layout: Layout, batch: Batch) -> ModelFrame:
-    """What prediction needs. The response's column is left at 1."""
+def predictors(layout: Layout, batch: Batch, instruments: bool = False) -> ModelFrame:
+    """What prediction needs. The response's column is left at 1, as are the instruments'."""
+    unused, unused_factors = (set(), set()) if instruments else layout.instruments
     schema = layout.schema
     frame = ModelFrame(layout, Scope(batch, schema.learnt), np.ones(batch.size, bool))
     groupings = schema.parsed.groupings
     values = {
         text: frame.scope.variable(schema.formula.variables[text])
-        for text, shape in schema.shapes.items()
+        for text, shape in (schema.all_shapes if instruments else schema.shapes).items()
         if shape or text not in groupings
     }
+    for slopes in schema.formula.slopes.values():
+        values |= {s.text: Numbers(numbers_of(frame.scope, s, "The slope")) for s in slopes}
     ones = np.ndarray((batch.size,), np.float64, _ONE, strides=(0,))
     frame.columns = [
         ones
-        if product == ONES or product in layout.responses
+        if product == ONES or product in layout.responses or product in unused
         else _product(product, values, layout)
         for product in layout.products
     ]
-    for name in layout.factors:
+    for name in (name for name in layout.factors if name not in unused_factors):
         labels = frame.scope.variable(groupings[name]) if name in groupings else values[name]
         if contrast := schema.parsed.contrasts.get(name):
             labels = as_labels(one_column(labels))
@@ -184,9 +188,9 @@ def predictors(layout: Layout, batch: Batch) -> ModelFrame:
     return frame
 
 
-def with_response(layout: Layout, batch: Batch) -> ModelFrame:
+def with_response(layout: Layout, batch: Batch, instruments: bool = False) -> ModelFrame:
     """What comparing predictions with the truth needs."""
-    frame = predictors(layout, batch)
+    frame = predictors(layout, batch, instruments)
     for product, node in layout.responses.items():
         response = numbers_of(frame.scope, node, "The response")
         if layout.schema.formula.offsets:
@@ -205,7 +209,8 @@ def _apply_subset(frame: ModelFrame, node: Node) -> None:
             f"subset {shorten(node.text)!r} must be TRUE or FALSE in each row, as in 'age > 30'. "
             "For a column of 0 and 1, write 'flag == 1'; for rows by position, '-c(6, 16)'."
         )
-    frame.keep &= value.values == 1
+    frame.inside = value.values == 1
+    frame.keep &= frame.inside
     frame.outside = int(np.count_nonzero(value.values == 0))
 
 
@@ -228,7 +233,7 @@ def _apply_weights(frame: ModelFrame, node: Node) -> None:
 
 def observations(layout: Layout, batch: Batch) -> ModelFrame:
     """What fitting needs."""
-    frame, parsed = with_response(layout, batch), layout.schema.parsed
+    frame, parsed = with_response(layout, batch, instruments=True), layout.schema.parsed
     formula = parsed.formula
     if parsed.subset is not None:
         _apply_subset(frame, parsed.subset)

@@ -1,6 +1,6 @@
 """An option whose values group the rows, such as `cluster` or `folds`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from timsah.base.arrays import Mask
@@ -14,6 +14,8 @@ from timsah.sources.added import ADDED_COLUMNS
 from timsah.sources.columns import Labels, as_labels
 from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Source
+
+MOST_WAYS = 4
 
 
 def _refuse_arithmetic(node: Node, what: str) -> None:
@@ -30,6 +32,22 @@ def _refuse_arithmetic(node: Node, what: str) -> None:
     if bracketed or (isinstance(node, Chain) and set(node.operators) <= {":", "^"}):
         for child in node.children:
             _refuse_arithmetic(child, what)
+
+
+def ways_of(cluster: str, columns: Collection[str]) -> list[str]:
+    """The groupings that `+` joins."""
+    node = option(cluster, "cluster", columns)
+    if not (
+        isinstance(node, Chain)
+        and set(node.operators) == {"+"}
+        and all(map(names_in, node.children))
+    ):
+        return [cluster]
+    if len(ways := list(dict.fromkeys(child.text for child in node.children))) > MOST_WAYS:
+        raise TimsahError(
+            f"cluster takes at most {MOST_WAYS} ways. Leave out those nested in another."
+        )
+    return ways
 
 
 @dataclass(frozen=True, eq=False)

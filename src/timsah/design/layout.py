@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ from timsah.base.arrays import Integers
 from timsah.base.errors import TimsahError, shorten
 from timsah.design.schema import LOGICAL, Schema
 from timsah.formula.syntax import Name, Node
-from timsah.formula.terms import Term, contrasted
+from timsah.formula.terms import Term, contrasted, is_indicators
 from timsah.sources.source import Request
 
 # A numeric column: the product of one column from each of some variables.
@@ -61,12 +61,14 @@ def joint(*factors: Factors) -> Factors:
 
 def pieces_of(schema: Schema, terms: Sequence[Term]) -> list[Piece]:
     """How a model of these terms, out of the schema's variables, would be coded."""
-    formula, shapes = schema.formula, schema.shapes
+    formula, shapes = schema.formula, schema.all_shapes
     pieces = [Piece((), frozenset(), {}, ())] if formula.intercept and not formula.absorbed else []
     # With no intercept, R gives the first factor that it meets an indicator for every level.
     owed = not formula.intercept
     for term, reduced in zip(terms, contrasted(terms), strict=True):
         numeric = {}
+        if is_indicators(term[0]):  # as in fixest, a factor beside it keeps all its levels
+            reduced = reduced & {term[0]} | {v for v in term if shapes[v] == LOGICAL}
         for variable in term:
             shape = shapes[variable]
             if shape not in (None, LOGICAL):
@@ -113,22 +115,46 @@ class Layout:
     pieces: list[Piece]
     products: dict[Product, int]  # the position of each numeric column
     responses: dict[Product, Node]
+    # With instruments: the exogenous pieces, the instruments, and then the endogenous pieces.
+    wide: list[Piece]
+
+    @functools.cached_property
+    def absorbed(self) -> dict[str, list[int]]:
+        """Each absorbed factor's columns: the ones, and then its slopes'."""
+        formula = self.schema.formula
+        return {
+            factor.text: [ONES_COLUMN]
+            + [self.products[((slope.text, 0),)] for slope in formula.slopes.get(factor.text, ())]
+            for factor in formula.absorbed
+        }
 
     @functools.cached_property
     def blocks(self) -> dict[Factors, set[int]]:
         """The columns that some term takes by level of each set of factors."""
         found: dict[Factors, set[int]] = {(): {self.products[p] for p in (ONES, *self.responses)}}
-        for factor in self.schema.formula.absorbed:
-            found[factor.text,] = {ONES_COLUMN}
-        for piece in self.pieces:
-            columns = (self.products[product] for product in piece.products)
-            found.setdefault(joint(piece.factors), set()).update(columns)
+        for factor, columns in self.absorbed.items():
+            found[factor,] = set(columns)
+        for piece in self.wide or self.pieces:
+            own = (self.products[product] for product in piece.products)
+            found.setdefault(joint(piece.factors), set()).update(own)
         return found
 
     @functools.cached_property
     def factors(self) -> Factors:
         """Every variable whose levels index some sums."""
         return joint(*self.blocks, self.by)
+
+    @functools.cached_property
+    def instruments(self) -> tuple[set[Product], set[str]]:
+        """The numeric columns and the factors that only instruments use, which new rows lack."""
+        own, wide = self.pieces, self.wide
+        products = {p for piece in wide for p in piece.products} - {
+            p for piece in own for p in piece.products
+        }
+        factors = {f for piece in wide for f in piece.factors} - {
+            f for piece in own for f in piece.factors
+        }
+        return products - {ONES}, factors - set(self.absorbed)
 
     @property
     def by(self) -> Factors:
@@ -181,15 +207,28 @@ class Layout:
         """What fitting reads."""
         shapes = self.schema.shapes
         made = sum(len(p) > 1 or any(shapes.get(v) != ("",) for v, _ in p) for p in self.products)
-        return self.schema.request(self.schema.parsed.nodes, made - 1)
+        request = self.schema.request(self.schema.parsed.nodes, made - 1)
+        return replace(request, by_level=True) if self.absorbed else request
 
 
 @functools.lru_cache(maxsize=64)
 def lay_out(schema: Schema, more_responses: tuple[Node, ...] = ()) -> Layout:
     """Work out a schema's columns."""
-    pieces = pieces_of(schema, schema.formula.terms)
-    require_width(pieces, {})
+    formula, wide = schema.formula, []
+    exogenous = formula.terms[len(formula.endogenous) :]
+    pieces = pieces_of(schema, [*exogenous, *formula.endogenous])
+    if count := len(formula.endogenous):
+        wide = [*pieces_of(schema, [*exogenous, *formula.instruments]), *pieces[-count:]]
+        first = len(pieces) - len(formula.terms)
+        pieces = [*pieces[:first], *pieces[-count:], *pieces[first:-count]]
+    require_width(wide or pieces, {})
     nodes = (schema.formula.response, *more_responses)
     responses = {response_product(k): node for k, node in enumerate(nodes)}
-    products = dict.fromkeys([ONES, *responses, *(p for piece in pieces for p in piece.products)])
-    return Layout(schema, pieces, {product: k for k, product in enumerate(products)}, responses)
+    products = dict.fromkeys(
+        [ONES, *responses, *(p for piece in pieces + wide for p in piece.products)]
+    )
+    for slopes in schema.formula.slopes.values():
+        products |= {((slope.text, 0),): None for slope in slopes}
+    return Layout(
+        schema, pieces, {product: k for k, product in enumerate(products)}, responses, wide
+    )

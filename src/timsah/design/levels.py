@@ -1,7 +1,7 @@
 """The levels of a factor, by name."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from timsah.base.arrays import Integers
 from timsah.expressions import ordering
-from timsah.sources.columns import Style, positions, united
+from timsah.sources.columns import Style, encode, positions
 
 _WORTH_A_TABLE = 1000
 
@@ -61,7 +61,11 @@ class Levels:
 
     def order(self, codes: Integers) -> Integers:
         """These codes, in R's order of their levels."""
-        names = self.names.gather(codes).to_list()
+        style, chosen = self.style, self.names.gather(codes)
+        by_value = style.numeric and not (style.first or style.declared or style.parts)
+        if by_value and not (numbers := chosen.cast(pl.Int64, strict=False)).has_nulls():
+            return codes.take(np.argsort(numbers.to_numpy(), kind="stable"))
+        names = chosen.to_list()
         key = ordering.sort_key(self.style, names)
         return codes.take(np.array(sorted(range(len(names)), key=lambda k: key(names[k])), int))
 
@@ -77,12 +81,17 @@ class Levels:
         return [ordering.shown(name, self.style) for name in self.names]
 
 
-def united_levels(
-    left: Mapping[str, Levels], right: Mapping[str, Levels]
-) -> tuple[dict[str, Levels], dict[str, Integers]]:
-    """For each factor, the left levels and then the new ones, and each right level's new code."""
-    levels, codes = {}, {}
-    for factor, mine in left.items():
-        names, codes[factor] = united(mine.names, right[factor].names)
-        levels[factor] = Levels(names, mine.style if len(mine) else right[factor].style)
-    return levels, codes
+def united_levels(parts: Sequence[Levels]) -> tuple[Levels, list[Integers]]:
+    """All the levels, in the order in which they first occur, and each part's new codes."""
+    if all(part is parts[0] for part in parts):
+        return parts[0], [np.arange(len(parts[0]), dtype=np.int32)] * len(parts)
+    every = pl.concat([part.names for part in parts], rechunk=True)
+    codes, places = encode(every).codes, np.arange(len(every), dtype=np.int32)
+    first = np.empty(len(every), np.int32)
+    first[codes[::-1]] = places[::-1]
+    first = first.take(codes)
+    is_new = first == places
+    codes = (np.cumsum(is_new, dtype=np.int32) - 1).take(first)
+    style = next((part.style for part in parts if len(part)), parts[0].style)
+    ends = np.cumsum([len(part) for part in parts[:-1]])
+    return Levels(every.filter(is_new), style), np.split(codes, ends)

@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from timsah.base.errors import TimsahError, shorten, suggest
+from timsah.design.lags import lags_in, with_lags
 from timsah.design.positions import positions_of
 from timsah.expressions.evaluate import Scope
 from timsah.expressions.learners import Learnt
 from timsah.expressions.learning import learn
+from timsah.expressions.times import is_lag
 from timsah.expressions.values import Basis
 from timsah.expressions.vocabulary import (
     CONSTANTS,
@@ -45,6 +47,8 @@ class ModelSpec:
     required: tuple[str, ...] = ()
     # Each factor's contrasts, by its text or its column. EVERY_FACTOR stands for the rest.
     contrasts: tuple[tuple[str, str], ...] = ()
+    time: str | None = None
+    unit: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,18 @@ class ParsedSpec:
     # Variables that only group rows, whatever their type: the absorbed factors, and `by`.
     groupings: dict[str, Node]
     by: str | None
+    time: Node | None
+    unit: Node | None  # as a factor
+
+    @property
+    def stamps(self) -> list[Node]:
+        """What puts the rows in order."""
+        return [node for node in (self.time, self.unit) if node is not None]
+
+    @functools.cached_property
+    def lags(self) -> list[Call]:
+        """The calls that reach into other rows."""
+        return lags_in(self.nodes)
 
     @functools.cached_property
     def nodes(self) -> list[Node]:
@@ -70,12 +86,15 @@ class ParsedSpec:
             *self.groupings.values(),
             *options,
             *self.required,
+            *self.stamps,
         ]
 
     @property
     def inputs(self) -> list[Node]:
         """Every expression that prediction evaluates."""
-        return [*self.formula.predictors, *self.formula.offsets, *self.groupings.values()]
+        formula = self.formula
+        slopes = (slope for each in formula.slopes.values() for slope in each)
+        return [*formula.predictors, *formula.offsets, *self.groupings.values(), *slopes]
 
     @functools.cached_property
     def uses(self) -> "Uses":
@@ -163,6 +182,8 @@ def _parse(spec: ModelSpec, columns: tuple[str, ...]) -> ParsedSpec:
     by = None
     if spec.by and formula.absorbed:
         raise TimsahError("A model by group cannot absorb a factor. Make it a term, or a group.")
+    if spec.by and formula.instruments:
+        raise TimsahError("A model by group cannot have instruments. Fit each group with subset.")
     if spec.by:
         # The last part of an interaction sorts slowest, and the first group column should.
         parts = [syntax.name(name) for name in reversed(spec.by)]
@@ -171,7 +192,18 @@ def _parse(spec: ModelSpec, columns: tuple[str, ...]) -> ParsedSpec:
     weights = option(spec.weights, "weights", columns)
     subset = option(spec.subset, "subset", columns)
     required = tuple(parse_expression(text, "A variable") for text in spec.required)
-    return ParsedSpec(spec, columns, formula, weights, subset, required, groupings, by)
+    time, unit = option(spec.time, "time", columns), option(spec.unit, "unit", columns)
+    if lags_in([node for node in (time, unit) if node]):
+        raise TimsahError("time and unit say what a lag is, so they cannot hold one. Name columns.")
+    # A model by group lags within each group, unless it is told of other units.
+    unit = (
+        grouping(unit)
+        if unit
+        else groupings[by]
+        if by and lags_in([*formula.variables.values()])
+        else None
+    )
+    return ParsedSpec(spec, columns, formula, weights, subset, required, groupings, by, time, unit)
 
 
 _parse_once = functools.lru_cache(maxsize=64)(_parse)
@@ -179,7 +211,7 @@ _parse_once = functools.lru_cache(maxsize=64)(_parse)
 
 def parse(spec: ModelSpec, columns: tuple[str, ...]) -> ParsedSpec:
     """Parse a spec about a table with these columns."""
-    texts = (spec.formula, spec.weights, spec.subset)
+    texts = (spec.formula, spec.weights, spec.subset, spec.time, spec.unit)
     hashable = all(isinstance(text, str | None) for text in texts)
     return (_parse_once if hashable else _parse)(spec, columns)
 
@@ -205,9 +237,20 @@ class Schema:
     @functools.cached_property
     def shapes(self) -> dict[str, tuple[str, ...] | None]:
         """The suffixes of each predictor's columns; None for a factor, whose levels come later."""
+        return self._shapes(self.formula.predictors)
+
+    @functools.cached_property
+    def all_shapes(self) -> dict[str, tuple[str, ...] | None]:
+        """With the instruments'."""
+        formula = self.formula
+        return self.shapes | self._shapes(
+            [formula.variables[v] for t in formula.instruments for v in t]
+        )
+
+    def _shapes(self, nodes: Sequence[Node]) -> dict[str, tuple[str, ...] | None]:
         scope = Scope(Batch.empty(self.kinds), self.learnt)
         found: dict[str, tuple[str, ...] | None] = {}
-        for node in self.formula.predictors:
+        for node in nodes:
             value = scope.variable(node)
             if isinstance(value, Basis):
                 found[node.text] = value.suffixes if len(value.suffixes) > 1 else ("",)
@@ -238,6 +281,10 @@ class Schema:
         def within(node: Node) -> Iterable[Node]:
             if isinstance(node, Name):
                 return [node] * (kinds.get(node.name) in ("number", "date", "datetime"))
+            if is_lag(node):
+                return [node] * (
+                    not isinstance(Scope(Batch.empty(self.kinds), self.learnt).value(node), Labels)
+                )
             converts = isinstance(node, Call) and node.function in NUMBER_MAKERS
             if converts and any(kinds.get(n) in ("text", "code") for n in syntax.names_in(node)):
                 return [node]
@@ -346,6 +393,10 @@ def bind(
     if spelt is not source:
         return bind(spec, spelt, known)
     reading = replace(source.survey(names, parsed.uses.labels), labelled=parsed.uses.both)
+    if parsed.lags:
+        source, known = with_lags(
+            parsed, parsed.nodes, source, reading, known or {}, is_fitted=True
+        )
     learnt = learn(parsed.nodes, source, reading, known or {})
     if not learnt and not reading.notations:  # the same object as last time, with all it worked out
         return _unlearnt(parsed, tuple(reading.kinds.items())), source

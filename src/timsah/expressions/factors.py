@@ -80,6 +80,16 @@ def relevel(x: Value, ref: Value, *, learn: Learn) -> Labels:
     return replace(found, style=style)
 
 
+def indicators(x: Value, *, ref: Value | None = None, keep: Value | None = None) -> Labels:
+    """fixest's `i`: an indicator for each level but those of `ref`. A second variable is a term."""
+    found = replace(_labels(x), confirmed=True)
+    references, kept = (
+        None if given is None else tuple(values.words(given, what))
+        for given, what in ((ref, "ref"), (keep, "keep"))
+    )
+    return replace(found, style=replace(found.style, references=references, kept=kept))
+
+
 def contrast(name: str, n: Value | None = None, base: Value | None = None) -> Constants:
     """`contr.sum(3)` and the like. The number of levels comes from the data, not from `n`."""
     return Constants((name, 1.0 if base is None else values.scalar(base, "base")))

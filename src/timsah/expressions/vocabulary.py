@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from timsah.base.errors import TimsahError, shorten, suggest
-from timsah.expressions import contrasts, factors, operators, values
+from timsah.expressions import contrasts, factors, operators, times, values
 from timsah.expressions.learners import Learn, Moments, moments
 from timsah.expressions.numeric import as_numeric
 from timsah.expressions.operators import elementwise
@@ -20,6 +20,7 @@ from timsah.expressions.polynomials import poly
 from timsah.expressions.quantiles import quantiles
 from timsah.expressions.splines import bs, ns
 from timsah.expressions.values import BadArgumentError, Constants, Value
+from timsah.formula.parser import BRACKETS
 from timsah.formula.syntax import Call, Name, Node
 from timsah.sources.columns import SECONDS_PER_DAY, Kind, Numbers, is_missing
 
@@ -142,10 +143,10 @@ def _time(kind: Kind) -> Function:
         column = values.column(x)
         if isinstance(column, Numbers) and column.kind not in ("date", "datetime"):
             return Numbers(np.floor(column.values) if kind == "date" else column.values, kind)
-        times = operators.as_times(column)
+        moments = operators.as_times(column)
         if kind == "date":  # the day on the column's own clocks
-            return Numbers(np.floor(times.clock / SECONDS_PER_DAY), kind)
-        return times
+            return Numbers(np.floor(moments.clock / SECONDS_PER_DAY), kind)
+        return moments
 
     return apply
 
@@ -220,6 +221,9 @@ FUNCTIONS: dict[str, Function] = {
     "as.character": factors.as_text,
     "as.Date": _time("date"),
     "as.POSIXct": _time("datetime"),
+    **times.DATE_PARTS,
+    **{name: functools.partial(times.lagged, name == "diff") for name in times.LAGS},
+    "i": factors.indicators,
     "paste": factors.paste,
     "paste0": lambda *xs: factors.paste(*xs, sep=values.string("")),
     "tolower": functools.partial(factors.recased, False),
@@ -228,7 +232,7 @@ FUNCTIONS: dict[str, Function] = {
 
 # A column given to one of these is used only as labels: as the first argument, or as any.
 LABEL_FIRST = frozenset(
-    "factor as.factor droplevels ordered as.ordered relevel C as.character".split()
+    "factor as.factor droplevels ordered as.ordered relevel C as.character i".split()
 )
 LABEL_ALL = frozenset({"interaction", "paste", "paste0"})
 
@@ -254,13 +258,18 @@ CONSTANTS: dict[str, Value] = {
 }
 
 # Functions that people bring from R or fixest, and that no spelling correction may stand in for.
-_ELSEWHERE = frozenset("lag lead diff l f d i s te lo sq rank cumsum min_rank dlog".split())
+_ELSEWHERE = frozenset("s te lo sq rank cumsum min_rank dlog".split())
 
 
 _INSTEAD = {
+    "[": f"Square brackets cannot stand here. {BRACKETS}",
     "Error": "Error() asks for aov's strata, which timsah does not have. For repeated measures, "
     "end the formula with '| subject': that gives the tests within subjects. For a factor that "
     "varies only between subjects, fit the subjects' means, or use cluster='subject'.",
+    **{
+        short: f"For fixest's {short}(), write {name}(x, k), and give time= and unit=."
+        for short, name in zip("lfd", times.LAGS, strict=True)
+    },
     "cbind": "cbind() may only be the whole response, and only in lm(). Fit each by itself.",
 }
 

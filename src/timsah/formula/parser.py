@@ -14,7 +14,7 @@ from timsah.formula.numerals import spell
 from timsah.formula.syntax import Literal, Node
 
 _GRAMMAR = rf"""
-formula: [either] "~" either
+formula: [either] "~" either ["~" either]
 either: both (OR both)* -> chain
 both: comparison (AND comparison)* -> chain
 comparison: sum (COMPARE sum)? -> chain
@@ -28,6 +28,7 @@ atom: NUMBER -> number
      | (NAME | QUOTED) -> name
      | (NAME | QUALIFIED) "(" (argument ("," argument)*)? ")" -> call
      | "(" either ")" -> bracket
+     | atom "[" either ("," either)* "]" -> slopes
 argument: [(NAME | QUOTED | STRING) "="] either
 
 OR: /\|\|?/
@@ -46,6 +47,7 @@ QUALIFIED.2: /(?:base|stats|splines)::[\w.]+/
 NAME: /{syntax.NAME_PATTERN}/
 %ignore /\s+/
 """
+Sides = tuple[Node | None, Node, Node | None]
 _CONSTANTS: dict[str, float | bool | None] = {
     "TRUE": True,
     "FALSE": False,
@@ -54,20 +56,26 @@ _CONSTANTS: dict[str, float | bool | None] = {
     "NA": math.nan,
     "NaN": math.nan,
 }
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _IN_R = {"and": "&", "or": "|", "not": "!", "in": "x %in% c(1, 2)", "is": "is.na(x), or =="}
+BRACKETS = (
+    "To choose rows, use subset. For a list, write c(1, 2). After '|', firm[x] gives each firm an "
+    "intercept and a slope."
+)
 _HINTS = {
     "=": "Write '~' between the response and the terms, and '==' to compare.",
     "$": "Name the column alone, and pass the table as data.",
-    "[": "To choose rows, use subset. For a list, write c(1, 2).",
+    "[": BRACKETS,
     "<": "To compare with a negative number, leave a space: x < -1.",
-    "~": "A formula has one '~'; weights, subset and cluster have none. For 'not', write !.",
+    "~": "A formula has one '~', or two with instruments; weights, subset and cluster have none. "
+    "For 'not', write !.",
 }
 
 
 def _unquote(token: str) -> str:
     def unescape(match: re.Match[str]) -> str:
-        return chr(int(match[1][1:], 16)) if match[1][1:] else _ESCAPES.get(match[1], match[1])
+        return (
+            chr(int(match[1][1:], 16)) if match[1][1:] else syntax.ESCAPES.get(match[1], match[1])
+        )
 
     if token[0] not in "`'\"":
         return str(token)
@@ -75,8 +83,11 @@ def _unquote(token: str) -> str:
 
 
 class _Builder(lark.Transformer[lark.Token, Any]):
-    def formula(self, parts: list[Any]) -> tuple[Node | None, Node]:
-        return parts[0], parts[1]
+    def formula(self, parts: list[Any]) -> Sides:
+        return parts[0], parts[1], parts[2]
+
+    def slopes(self, parts: list[Node]) -> Node:
+        return syntax.call("[", [(None, part) for part in parts])
 
     def chain(self, parts: list[Any]) -> Node:
         return syntax.chain(parts[::2], [str(op).replace("**", "^") for op in parts[1::2]])
@@ -90,10 +101,7 @@ class _Builder(lark.Transformer[lark.Token, Any]):
 
     def string(self, parts: list[str]) -> Node:
         value = _unquote(parts[0])
-        text = value.replace("\\", "\\\\").replace('"', '\\"')
-        for letter, character in _ESCAPES.items():
-            text = text.replace(character, "\\" + letter)
-        return Literal(f'"{text}"', (), 0, value)
+        return Literal(syntax.quoted_text(value), (), 0, value)
 
     def name(self, parts: list[str]) -> Node:
         word = str(parts[0])
@@ -161,9 +169,9 @@ def _parse(text: str, start: str, what: str) -> Any:
         ) from None
 
 
-def parse_sides(text: str) -> tuple[Node | None, Node]:
-    """The expressions to the left and right of a formula's `~`."""
-    sides: tuple[Node | None, Node] = _parse(text, "formula", "The formula")
+def parse_sides(text: str) -> Sides:
+    """The expressions around a formula's `~`, and any instruments after a second one."""
+    sides: Sides = _parse(text, "formula", "The formula")
     return sides
 
 

@@ -12,6 +12,7 @@ NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u1dff]*"
 _RESERVED = frozenset(
     "if else repeat while function for next break in TRUE FALSE NULL Inf NaN NA".split()
 )
+ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _UNSPACED = frozenset({"/", "^", ":", "%%", "%/%"})
 
 
@@ -76,6 +77,14 @@ def quote(column: str) -> str:
     return "`" + column.replace("\\", "\\\\").replace("`", "\\`") + "`"
 
 
+def quoted_text(value: str) -> str:
+    """A string as R prints it."""
+    text = value.replace("\\", "\\\\").replace('"', '\\"')
+    for letter, character in ESCAPES.items():
+        text = text.replace(character, "\\" + letter)
+    return f'"{text}"'
+
+
 def name(column: str) -> Name:
     """The node for a column."""
     return Name(quote(column), (), 0, column)
@@ -86,6 +95,8 @@ def call(function: str, arguments: Sequence[tuple[str | None, Node]]) -> Call:
     keywords, children = tuple(k for k, _ in arguments), tuple(node for _, node in arguments)
     inside = ", ".join(f"{quote(k)} = {node.text}" if k else node.text for k, node in arguments)
     text = f"({inside})" if function == "(" else f"{function}({inside})"
+    if function == "[":
+        text = f"{children[0].text}[{', '.join(child.text for child in children[1:])}]"
     return Call(text, children, _depth(children), function.split("::")[-1], keywords)
 
 

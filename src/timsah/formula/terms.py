@@ -34,6 +34,10 @@ class Formula:
     dotted: bool
     implied: frozenset[str]  # the columns that only `.` brings in
     cautions: tuple[Caution, ...]
+    # For absorbed factors that have slopes, their variables. Brackets set these apart from terms'.
+    slopes: dict[str, tuple[Node, ...]]
+    endogenous: tuple[Term, ...]  # the first of the terms
+    instruments: tuple[Term, ...]
 
     @property
     def labels(self) -> list[str]:
@@ -46,12 +50,31 @@ class Formula:
         used = dict.fromkeys(itertools.chain.from_iterable(self.terms))
         return [self.variables[text] for text in used]
 
+    @property
+    def absorbed_labels(self) -> list[str]:
+        """Each absorbed factor, with its slopes."""
+        inner = {f: ", ".join(s.children[0].text for s in each) for f, each in self.slopes.items()}
+        return [a.text + (f"[{inner[a.text]}]" if a.text in inner else "") for a in self.absorbed]
+
+    def sum_of(self, terms: Iterable[Term]) -> list[str]:
+        """The texts of some terms, as parts of a sum."""
+        return [":".join(_bracketed(self.variables[v]) for v in term) for term in terms]
+
     def spelt_out(self, terms: Iterable[Term]) -> str:
         """The text of this formula with these terms, as R's `update` writes it."""
-        parts = [":".join(_bracketed(self.variables[v]) for v in term) for term in terms]
+        parts = self.sum_of(term for term in terms if term not in self.endogenous)
         right = " + ".join([*parts, *(offset.text for offset in self.offsets)]) or "1"
-        absorbed = " | " + " + ".join(a.text for a in self.absorbed) if self.absorbed else ""
-        return f"{self.response.text} ~ {right}{'' if self.intercept else ' - 1'}{absorbed}"
+        right += "" if self.intercept else " - 1"
+        right += " | " + " + ".join(self.absorbed_labels) if self.absorbed else ""
+        if self.instruments:
+            sides = (" + ".join(self.sum_of(each)) for each in (self.endogenous, self.instruments))
+            right += " | " + " ~ ".join(sides)
+        return f"{self.response.text} ~ {right}"
+
+
+def is_indicators(variable: str) -> bool:
+    """Whether it is one of `i()`, which comes first in its term."""
+    return variable.startswith("i(")
 
 
 def _bracketed(variable: Node) -> str:
@@ -94,6 +117,7 @@ class _Expansion:
         self.intercept = True
         self.cautions: list[Caution] = []
         self.work = 0
+        self.single: set[int] = set()  # terms of two variables that were written as one
 
     def variable(self, node: Node) -> int:
         if node.text not in self.bits:
@@ -119,11 +143,28 @@ class _Expansion:
             case Call(function="-"):
                 self.expand(node.children[0], not adding)
                 return []
+            case Call(function="i"):
+                return [self.indicators(node)]
             case Chain(operators=("^",)):
                 return self.power(node, adding)
             case Chain() if _TERM_OPERATORS.issuperset(node.operators):
                 return self.fold(node, adding)
         return [self.variable(node)]
+
+    def indicators(self, node: Call) -> int:
+        """`i(f, x, ref = 1)` is the term `i(f, ref = 1):x`. A third argument is `ref` too."""
+        given = list(zip(node.keywords, node.children, strict=True))
+        unnamed = [child for keyword, child in given if keyword in (None, "var")]
+        named = [(keyword, child) for keyword, child in given if keyword not in (None, "var")]
+        if not 1 < len(unnamed) <= 3:
+            return self.variable(node)
+        factor = syntax.call("i", [(None, unnamed[0]), *(("ref", r) for r in unnamed[2:]), *named])
+        term = self.variable(factor) | self.variable(unnamed[1])
+        self.single.add(term)
+        return term
+
+    def order(self, term: int) -> int:
+        return 1 if term in self.single else term.bit_count()
 
     def charged(self, terms: list[int], times: int = 1) -> list[int]:
         """Count the work, since large expansions can cancel and so never meet the limit."""
@@ -171,7 +212,7 @@ class _Expansion:
             lowest = term & -term
             found.append(self.variables[lowest.bit_length() - 1].text)
             term ^= lowest
-        return tuple(found)
+        return tuple(sorted(found, key=lambda text: not is_indicators(text)))
 
 
 def _combine(symbol: str, left: list[int], right: list[int]) -> list[int]:
@@ -184,13 +225,33 @@ def _combine(symbol: str, left: list[int], right: list[int]) -> list[int]:
     return _crossed(left, [_union(right)])
 
 
-def split_absorbed(right: Node) -> tuple[Node, Node | None]:
-    """The terms and the absorbed factors of `terms | factors`."""
-    if not isinstance(right, Chain) or right.operators[0] != "|":
-        return right, None
-    if len(right.operators) > 1:
-        raise TimsahError("A formula takes one '|'. Join absorbed factors with '+': | firm + year.")
-    return right.children[0], right.children[1]
+def split_bars(right: Node, has_instruments: bool) -> tuple[Node, Node | None, Node | None]:
+    """The parts of `terms | absorbed factors | endogenous terms`. The last needs instruments."""
+    is_split = isinstance(right, Chain) and right.operators[0] == "|"
+    body, *rest = right.children if is_split else [right]
+    if has_instruments and not rest:
+        raise TimsahError(
+            "A second '~' gives instruments, and comes after '|', as in 'y ~ x | d ~ z'. With no "
+            "other terms, write 'y ~ 1 | d ~ z'."
+        )
+    endogenous = rest.pop() if has_instruments else None
+    if len(rest) > 1:
+        raise TimsahError(
+            "A formula takes one '|' for absorbed factors, joined by '+': | firm + year. "
+            "Instruments come last, as in 'y ~ x | firm | d ~ z'."
+        )
+    return body, rest[0] if rest else None, endogenous
+
+
+def _with_slopes(node: Node) -> tuple[Node, tuple[Node, ...]]:
+    """`a[x]` and `a^b[x]` as a factor and its slopes."""
+    if isinstance(node, Chain):
+        last, slopes = _with_slopes(node.children[-1])
+        return syntax.chain([*node.children[:-1], last], node.operators), slopes
+    if isinstance(node, Call) and node.function == "[":
+        factor, *each = node.children
+        return factor, tuple(syntax.call("(", [(None, slope)]) for slope in each)
+    return node, ()
 
 
 def _absorbed_factors(node: Node | None) -> tuple[Node, ...]:
@@ -212,14 +273,50 @@ def _absorbed_factors(node: Node | None) -> tuple[Node, ...]:
     return (node,)
 
 
+def _instrumented(
+    expansion: _Expansion, exogenous: list[int], sides: tuple[Node, Node]
+) -> tuple[tuple[Term, ...], tuple[Term, ...]]:
+    """The endogenous terms, and the instruments that are not terms already."""
+    intercept = expansion.intercept
+    left, right = (sorted(expansion.expand(side), key=expansion.order) for side in sides)
+    if expansion.intercept != intercept or "." in syntax.names_in(*sides):
+        raise TimsahError("Name the endogenous terms and the instruments, with no '.', 0 or -1.")
+    for others, role in ((exogenous, "exogenous"), (right, "an instrument"), ([1], "the response")):
+        if both := [term for term in left if term in others]:
+            name = shorten(":".join(expansion.names(both[0])))
+            raise TimsahError(
+                f"{name} is both endogenous and {role}. In 'y ~ x | d ~ z', name d only once."
+            )
+    if 1 in right:
+        raise TimsahError(
+            "The response cannot be an instrument. Remove it from after the last '~'."
+        )
+    if not left or not (right := [term for term in right if term not in exogenous]):
+        raise TimsahError(
+            "'y ~ x | d ~ z' needs an endogenous term d, and an instrument z that is not among the "
+            "terms x. Add one."
+        )
+    return _as_written(expansion, left, sides[0]), _as_written(expansion, right, sides[1])
+
+
+def _as_written(expansion: _Expansion, terms: list[int], side: Node) -> tuple[Term, ...]:
+    """With their variables in the order of their own part of the formula."""
+    alone = _Expansion(expansion.variables[0], ())
+    written = {frozenset(names): names for names in map(alone.names, alone.expand(side))}
+    return tuple(written[frozenset(expansion.names(term))] for term in terms)
+
+
 def parse_formula(text: str, columns: Sequence[str]) -> Formula:
     """Parse and expand a formula. `.` stands for the columns not used by its other parts."""
-    response, right = parse_sides(text)
+    response, right, last = parse_sides(text)
     if response is None:
         raise TimsahError("The formula has no response. Name one before '~', as in 'y ~ x'.")
-    body, after_bar = split_absorbed(right)
-    absorbed = _absorbed_factors(after_bar)
-    taken = set(syntax.names_in(response, *absorbed))
+    body, after_bar, first_stage = split_bars(right, last is not None)
+    slopes: dict[Node, tuple[Node, ...]] = {}
+    for factor, own in map(_with_slopes, _absorbed_factors(after_bar)):
+        slopes[factor] = tuple(dict.fromkeys([*slopes.get(factor, ()), *own]))
+    taken = set(syntax.names_in(*filter(None, (response, first_stage, last)), *slopes))
+    taken.update(syntax.names_in(*itertools.chain(*slopes.values())))
     dotted = "." in syntax.names_in(body)
     dot = [syntax.name(column) for column in columns if column not in taken] if dotted else []
     expansion = _Expansion(response, dot)
@@ -229,18 +326,25 @@ def parse_formula(text: str, columns: Sequence[str]) -> Formula:
         expansion.cautions.append(Caution("response_as_term", message, {"name": response.text}))
     offsets = [v for v in expansion.variables if isinstance(v, Call) and v.function == "offset"]
     offset_bits = _union([expansion.bits[offset.text] for offset in offsets])
-    terms = sorted((t for t in terms if t != 1 and not t & offset_bits), key=int.bit_count)
+    terms = sorted((t for t in terms if t != 1 and not t & offset_bits), key=expansion.order)
+    endogenous, instruments = (
+        _instrumented(expansion, terms, (first_stage, last)) if first_stage and last else ((), ())
+    )
+    variables = [*expansion.variables, *itertools.chain(*slopes.values())]
     return Formula(
-        text=f"{response.text} ~ {right.text}",
+        text=f"{response.text} ~ {right.text}" + (f" ~ {last.text}" if last else ""),
         response=response,
-        variables={node.text: node for node in expansion.variables},
-        terms=tuple(map(expansion.names, terms)),
-        intercept=expansion.intercept or bool(absorbed),
+        variables={node.text: node for node in variables},
+        terms=(*endogenous, *map(expansion.names, terms)),
+        intercept=expansion.intercept or bool(slopes),
         offsets=tuple(offsets),
-        absorbed=absorbed,
+        absorbed=tuple(slopes),
         dotted=dotted,
         implied=frozenset(syntax.names_in(*dot)) - set(syntax.names_in(body)),
         cautions=tuple(expansion.cautions),
+        slopes={factor.text: own for factor, own in slopes.items() if own},
+        endogenous=endogenous,
+        instruments=instruments,
     )
 
 

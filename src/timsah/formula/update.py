@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from timsah.formula import syntax
 from timsah.formula.parser import parse_sides
 from timsah.formula.syntax import Call, Chain, Name, Node
-from timsah.formula.terms import Formula, Term, parse_formula, split_absorbed
+from timsah.formula.terms import Formula, Term, parse_formula, split_bars
 
 
 def _substituted(node: Node, old: Node, *, in_call: bool = False) -> Node:
@@ -23,15 +23,17 @@ def _substituted(node: Node, old: Node, *, in_call: bool = False) -> Node:
 
 
 def updated(formula: Formula, change: str) -> Formula:
-    """The changed formula. Absorbed factors stay, unless the change has a `|` of its own."""
-    left, right = parse_sides(change)
-    body, absorbed = split_absorbed(right)
-    old_body, old_absorbed = split_absorbed(parse_sides(formula.spelt_out(formula.terms))[1])
+    """The changed formula. Absorbed factors and instruments stay, unless the change has its own."""
+    left, right, last = parse_sides(change)
+    _, old_right, old_last = parse_sides(formula.spelt_out(formula.terms))
+    body, *parts = split_bars(right, last is not None)
+    old_body, *old_parts = split_bars(old_right, old_last is not None)
     response = _substituted(left, formula.response, in_call=True) if left else formula.response
-    if absorbed is not None:
-        old_absorbed = _substituted(absorbed, old_absorbed or parse_sides("~ 0")[1], in_call=True)
-    bar = f" | {old_absorbed.text}" if old_absorbed else ""
-    return parse_formula(f"{response.text} ~ {_substituted(body, old_body).text}{bar}", ())
+    text, nothing = f"{response.text} ~ {_substituted(body, old_body).text}", parse_sides("~ 0")[1]
+    for sign, new, old in zip("||~", [*parts, last], [*old_parts, old_last], strict=True):
+        part = _substituted(new, old or nothing, in_call=True) if new else old
+        text += f" {sign} {part.text}" if part else ""
+    return parse_formula(text, ())
 
 
 def tidied(terms: Sequence[Term]) -> list[Term]:

@@ -36,4 +36,4 @@ def coefficient_columns(estimates: Estimates, level: float) -> dict[str, Floats]
     """Each listed coefficient's estimate, test and interval."""
     df, errors = estimates.covariance.df, estimates.covariance.standard_errors
     df = df[:, None] if np.ndim(df) else df
-    return t_tests(estimates.coef.copy(), errors[..., estimates.model.shown], df, level)
+    return t_tests(estimates.coef.copy(), errors, df, level)

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from timsah.base.errors import require_fraction
+from timsah.sources.threads import in_order
+
+_WORTH_A_THREAD = 10_000
 
 
 @functools.cache
@@ -18,7 +21,15 @@ def _special() -> ModuleType:
 
 def t_two_sided(statistic: Any, df: Any) -> Any:
     """The p-value of a t statistic."""
-    return 2 * _special().stdtr(df, -np.abs(statistic))
+    if np.size(statistic) < 2 * _WORTH_A_THREAD:
+        return 2 * _special().stdtr(df, -np.abs(statistic))
+    parts = (
+        np.array_split(a, len(a) // _WORTH_A_THREAD + 1) for a in np.broadcast_arrays(statistic, df)
+    )
+    tails = in_order(
+        lambda part: _special().stdtr(part[1], -np.abs(part[0])), zip(*parts, strict=True)
+    )
+    return 2 * np.concatenate(list(tails))
 
 
 def t_multiplier(level: float, df: Any) -> Any:

@@ -11,9 +11,9 @@ from timsah.base.errors import TimsahError, suggest
 from timsah.design.frame import predictors
 from timsah.design.levels import Levels
 from timsah.expressions.evaluate import Scope
-from timsah.formula import syntax
+from timsah.expressions.times import inputs_in
 from timsah.formula.numerals import spell
-from timsah.formula.syntax import Node, names_in
+from timsah.formula.syntax import Node
 from timsah.inference.importance import by_column, importance
 from timsah.inference.marginal.averages import Averager
 from timsah.inference.marginal.grid import Dimension, reference_grid
@@ -70,7 +70,7 @@ class Effects:
     @functools.cached_property
     def importance(self) -> dict[str, float]:
         """Of each column."""
-        coef = self.predictor.coefficients.values[self.model.shown]
+        coef = self.predictor.coefficients.values
         return by_column(self.model, importance(self.model, coef, self.errors))
 
     @functools.cached_property
@@ -82,13 +82,22 @@ class Effects:
     @functools.cached_property
     def inputs(self) -> dict[str, Column]:
         """The sampled columns that prediction reads."""
-        names = names_in(*self.model.schema.parsed.inputs)
-        return {name: self.sample.columns[name] for name in names if name in self.sample.columns}
+        return {
+            name: self.sample.columns[name] for name in self._nodes if name in self.sample.columns
+        }
+
+    @functools.cached_property
+    def _nodes(self) -> dict[str, Node]:
+        return inputs_in(*self.model.schema.parsed.inputs)
+
+    def _batch(self, size: int, columns: Mapping[str, Column]) -> Batch:
+        lags = (call.text for call in self.model.schema.parsed.lags)
+        return Batch(size, columns, given={text: columns[text] for text in lags if text in columns})
 
     @functools.cached_property
     def columns(self) -> list[str]:
         """Those that some term uses."""
-        return [name for name in names_in(*self.model.formula.predictors) if name in self.inputs]
+        return [name for name in inputs_in(*self.model.formula.predictors) if name in self.inputs]
 
     def chosen(self, names: Sequence[str]) -> list[str]:
         """The columns that the user named, checked."""
@@ -125,7 +134,7 @@ class Effects:
         examples = distances.argmin(axis=0)
         names = [spell(value, 4) for value in chosen]
         if column.kind != "number" or len(set(names)) < len(names):
-            names = Dimension(syntax.name(name), rows_of(column, examples), False).texts
+            names = Dimension(self._nodes[name], rows_of(column, examples), False).texts
         return Categories(names, examples, distances.argmin(axis=1), True)
 
     def _levels(self, name: str) -> Categories:
@@ -158,28 +167,27 @@ class Effects:
         """Rows that are typical but for the given columns."""
         columns = self.sample.columns
         held = {name: rows_of(columns[name], np.full(size, k)) for name, k in self.typical.items()}
-        return Scope(Batch(size, held | dict(varying)), self.model.schema.learnt)
+        return Scope(self._batch(size, held | dict(varying)), self.model.schema.learnt)
 
     def predict(self, size: int, columns: Mapping[str, Column]) -> Predictions:
         """The fit at rows that have every input; NaN where it cannot say, as at log(0)."""
-        frame = predictors(self.model.layout, Batch(size, columns))
+        frame = predictors(self.model.layout, self._batch(size, columns))
         return self.predictor.predict(frame.finite(), "nan")
 
-    @staticmethod
-    def keyed(columns: Mapping[str, Column]) -> dict[str, Column]:
+    def keyed(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """As a grid names them."""
-        return {syntax.quote(name): column for name, column in columns.items()}
+        return {self._nodes[name].text: column for name, column in columns.items()}
 
     def averager(self, names: Sequence[str]) -> Averager:
         """Of the marginal means in which these columns vary."""
-        given: dict[Node, Column] = {syntax.name(name): self.inputs[name] for name in names}
+        given: dict[Node, Column] = {self._nodes[name]: self.inputs[name] for name in names}
         typical = {n: rows_of(c, np.array([self.typical[n]])) for n, c in self.inputs.items()}
         grid = reference_grid(self.model, given, typical)
         return Averager(
             self.model,
             grid,
             {node.text for node in given},
-            range(self.model.coding.width)[self.model.shown],
+            range(self.model.coding.width),
         )
 
     @functools.cached_property

@@ -32,7 +32,7 @@ class Estimates:
     @property
     def coef(self) -> Floats:
         """The listed coefficients; NaN where aliased."""
-        return self.coefficients.values[..., self.model.shown]
+        return self.coefficients.values
 
     @functools.cached_property
     def predictor(self) -> LinearPredictor:

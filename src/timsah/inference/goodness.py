@@ -25,8 +25,9 @@ def model_squares(fit: LeastSquares) -> Any:
 
 def r_squared(fit: LeastSquares, explained: Any) -> Any:
     """Of the whole model, absorbed factors included."""
-    if fit.model.gram.absorbed:
-        return 1 - fit.scaled_rss / fit.model.gram.response_squares(centred=True)
+    if fit.model.gram.absorbed or fit.instrumented:
+        centred = fit.model.formula.intercept
+        return 1 - fit.scaled_rss / fit.model.gram.response_squares(centred=centred)
     return explained / (explained + fit.scaled_rss)
 
 
@@ -41,7 +42,9 @@ def f_statistic(fit: LeastSquares, covariance: Covariance, explained: Any, df: A
 
 
 def log_likelihood(fit: LeastSquares) -> Any:
-    """Under normal errors."""
+    """Under normal errors. Two stages maximise none."""
+    if fit.instrumented:
+        return np.nan
     log_variance = fit.scaling.log_squares(fit.scaled_rss) - np.log(fit.nobs)
     log_weights = group_totals(fit.model.stats, fit.model.layout)[1]
     return (log_weights - fit.nobs * (math.log(2 * math.pi) + 1 + log_variance)) / 2
@@ -53,6 +56,8 @@ def fit_statistics(fit: LeastSquares, covariance: Covariance) -> dict[str, Any]:
     explained, df = model_squares(fit), fit.regression.independent[..., model.slopes].sum(axis=-1)
     with np.errstate(divide="ignore", invalid="ignore"):
         share, within = r_squared(fit, explained), explained / (explained + fit.scaled_rss)
+        if fit.instrumented:
+            within = 1 - fit.scaled_rss / model.gram.within_squares
         adjusted = 1 - (1 - share) * (fit.nobs - model.formula.intercept) / fit.df_residual
         # As in R, a model with nothing but an intercept explains 0.
         share, adjusted = (np.where((df > 0) | absorbs, value, 0.0) for value in (share, adjusted))

@@ -149,9 +149,7 @@ def independent(rows: Floats, texts: Sequence[str]) -> Floats:
 
 def _evaluated(estimates: Estimates, rows: Floats) -> tuple[Combinations, Combinations | None]:
     """The combinations, and the same with the variances that are only rounding."""
-    covariance, padded = estimates.covariance, np.zeros((len(rows), estimates.model.coding.width))
-    padded[:, estimates.model.shown] = rows[:, :-1]
-    given = estimates.coefficients, padded, rows[:, -1]
+    covariance, given = estimates.covariance, (estimates.coefficients, rows[:, :-1], rows[:, -1])
     floor = covariance.floor.of_rows(*given) if covariance.floor else None
     return covariance.matrix.of_rows(*given), floor
 

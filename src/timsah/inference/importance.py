@@ -6,7 +6,7 @@ import numpy as np
 
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, shorten, suggest
-from timsah.formula.syntax import names_in
+from timsah.expressions.times import inputs_in
 from timsah.inference.hypotheses import coefficients_named
 from timsah.matrix.model import Model
 
@@ -16,7 +16,7 @@ MOST_NAMED = 100  # coefficients in one figure, where the user names them
 def importance(model: Model, coef: Floats, errors: Floats | None) -> Floats:
     """For each listed coefficient, its |t|; or without errors, how far its column moves the fit."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        sizes = np.abs(coef) * model.gram.spreads(centred=True)[model.shown]
+        sizes = np.abs(coef) * model.gram.spreads(centred=True)
         if errors is not None and (errors[~np.isnan(coef)] > 0).all():
             sizes = np.abs(coef / errors)
     sizes[: () in model.coding.spans] = np.inf
@@ -32,10 +32,8 @@ def by_column(model: Model, sizes: Floats) -> dict[str, float]:
     """For each column, that of the most important coefficient that it has a part in."""
     found: dict[str, float] = {}
     for term, span in model.coding.spans.items():
-        size = sizes[span.start - model.coding.hidden : span.stop - model.coding.hidden].max(
-            initial=-1
-        )
-        for name in names_in(*(model.formula.variables[variable] for variable in term)):
+        size = sizes[span.start : span.stop].max(initial=-1)
+        for name in inputs_in(*(model.formula.variables[variable] for variable in term)):
             found[name] = max(found.get(name, -1), size)
     return found
 

@@ -8,30 +8,36 @@ import numpy as np
 from timsah.base.arrays import Floats
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference.distributions import f_quantile
+from timsah.matrix.level_variance import has_leverages
 from timsah.matrix.model_matrix import LinearForm
 from timsah.matrix.predictor import Residuals
 from timsah.matrix.row_variance import RowVariance
 
 MEASURES = ("hat", "cooksd", "std_resid", "student_resid")
 _LEVERAGE_ROUNDING = 1e-12  # a leverage this near 1 is 1
+_SOLVED_ROUNDING = 1e-9  # the same with several absorbed factors, whose part is in plain doubles
 
 
 @dataclass(frozen=True, eq=False)
 class Leverage:
     """The diagonal of the hat matrix."""
 
-    variance: RowVariance
+    variance: RowVariance | None  # None where there are too many absorbed levels
 
     @classmethod
     def of(cls, fit: LeastSquares) -> "Leverage":
         """For a fit."""
         model = fit.model
+        model.require_no_instruments("A row's influence")
         return cls(RowVariance.of(model.design, fit.regression.inverse, model.gram.absorbed))
 
     def __call__(self, residuals: Residuals) -> Floats:
         """For a batch; NaN in the rows left out."""
+        if self.variance is None:
+            return np.full(residuals.frame.size, np.nan)
         hat = self.variance(residuals.matrix) * residuals.weights
-        hat[np.abs(hat - 1) < _LEVERAGE_ROUNDING] = 1.0
+        is_solved = len(residuals.matrix.design.layout.absorbed) > 1
+        hat[np.abs(hat - 1) < (_SOLVED_ROUNDING if is_solved else _LEVERAGE_ROUNDING)] = 1.0
         hat[~residuals.frame.keep] = np.nan
         return hat
 
@@ -47,8 +53,9 @@ class Influence:
 
     @classmethod
     def of(cls, fit: LeastSquares) -> "Influence":
-        """For a fit."""
-        return cls(Leverage.of(fit), fit.sigma, fit.rank, fit.df_residual)
+        """For a fit. With too many absorbed levels for leverages, they are all NaN."""
+        leverage = Leverage.of(fit) if has_leverages(fit.model.gram.absorbed) else Leverage(None)
+        return cls(leverage, fit.sigma, fit.rank, fit.df_residual)
 
     @property
     def great(self) -> float:
@@ -81,7 +88,7 @@ class Partials:
     def of(cls, fit: LeastSquares, names: Sequence[str]) -> "Partials":
         """For these coefficients."""
         model, inverse = fit.model, fit.regression.inverse
-        places = {name: model.names.index(name) + model.coding.hidden for name in names}
+        places = {name: model.names.index(name) for name in names}
         forms = {
             name: LinearForm.of(model.design, inverse.residual_of(j), model.gram.absorbed)
             if inverse.independent[j]

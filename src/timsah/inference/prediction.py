@@ -12,6 +12,7 @@ from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing, require_choice, shorten, warn
 from timsah.base.folds import Fold, Result
 from timsah.design.frame import ModelFrame, numbers_of, predictors, with_response
+from timsah.design.lags import lags_in, with_lags
 from timsah.design.layout import RESPONSE_COLUMN, Layout
 from timsah.design.schema import columns_among, having, like_the_fit
 from timsah.expressions.learners import Learnt, Moments
@@ -33,8 +34,13 @@ UNSEEN = ("error", "nan")
 def new_rows(layout: Layout, source: Source, more: Sequence[Node] = ()) -> tuple[Source, Request]:
     """What to read from new data: the predictors, in the kinds that they had in the fit."""
     nodes = [*layout.schema.parsed.inputs, *more]
-    request = layout.schema.request(nodes, layout.request.derived + 2)
-    return like_the_fit(source, replace(request, locates=True))
+    schema, stamps = layout.schema, layout.schema.parsed.stamps if lags_in(nodes) else []
+    request = schema.request([*nodes, *stamps], layout.request.derived + 2)
+    source, request = like_the_fit(source, replace(request, locates=True))
+    source, _ = with_lags(
+        schema.parsed, nodes, source, request.reading, schema.learnt, is_fitted=False
+    )
+    return source, request
 
 
 def warning_of_inestimable(batches: Iterable[tuple[Result, int]]) -> Iterator[Result]:
@@ -45,8 +51,9 @@ def warning_of_inestimable(batches: Iterable[tuple[Result, int]]) -> Iterator[Re
         yield result
     if total:
         warn(
-            f"The prediction is NaN in {total:,} of the rows. The fit has aliased columns, and its "
-            "data had no rows like these to tell their effects apart."
+            f"The prediction is NaN in {total:,} of the rows. The fit's data had no rows like "
+            "these to tell the effects apart: columns are aliased, or the row joins absorbed "
+            "levels that nothing connected."
         )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, require_choice, shorten
 from timsah.expressions.evaluate import Scope
+from timsah.expressions.times import is_lag
 from timsah.formula.syntax import Call, Chain, Name, Node, label, names_in
 from timsah.matrix.model import Model
 from timsah.sources.columns import Numbers
@@ -132,7 +133,9 @@ def inverse_of(model: Model, scale: str) -> Inverse:
     node, steps, logged = model.formula.response, list[_Step](), None
     while scale == "response" and not isinstance(node, Name):
         if (found := _peeled(node, model.schema.learnt)) is None:
-            if steps and len(names_in(node)) > 1:  # such as a rate, in log(deaths / people)
+            if steps and (
+                len(names_in(node)) > 1 or is_lag(node)
+            ):  # such as a rate, in log(deaths / people)
                 break
             raise TimsahError(
                 f"The response {shorten(label(model.formula.response))} has no inverse that timsah "

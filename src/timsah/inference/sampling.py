@@ -61,7 +61,8 @@ def _sample(share: float, measure: Measure | None, residuals: Residuals) -> Samp
     frame = residuals.frame
     values = {"resid": residuals.values} | (measure(residuals) if measure else {})
     values |= {} if frame.weights is None else {"weight": frame.weights}
-    whole = Sample(frame.size, np.arange(frame.size), frame.scope.batch.columns, values)
+    batch = frame.scope.batch
+    whole = Sample(frame.size, np.arange(frame.size), {**batch.columns, **batch.given}, values)
     return whole.only(drawn(residuals, share))
 
 

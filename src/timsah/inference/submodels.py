@@ -30,7 +30,7 @@ class Submodel:
     def columns(self) -> list[int]:
         """Its columns in the whole design."""
         coding = self.fit.model.coding
-        return [*range(coding.hidden), *coding.spans.get((), ()), *self._columns(self.terms)]
+        return [*coding.spans.get((), ()), *self._columns(self.terms)]
 
     def _on(self, columns: list[int], allowed: Mask | None = None) -> Regression:
         return Regression.of(self.fit.model.gram.select(columns), allowed=allowed, tol=self.fit.tol)

@@ -78,12 +78,12 @@ def on_shared_rows(models: Sequence[Model]) -> list[ModelSpec]:
 def _least_squares_errors(splits: Splits, tol: float, whole: Regression) -> tuple[Errors, bool]:
     weights, squares, is_guessed = [], [], False
     for split in splits:
-        training, held = split.training, split.held_out
+        training, held = split.grams()
         regression = Regression.of(training, allowed=whole.independent, tol=tol)
         guess = at_average_effects(regression, held, splits.model.coding, whole)
         is_guessed |= bool(regression.rank < whole.rank)
         weights.append(held.scaled_weight)
-        squares.append([squared_error(held, training, guess or regression.coefficients())])
+        squares.append([squared_error(held, guess or regression.coefficients())])
     return Errors(np.array(weights), np.array(squares), whole.gram.scaling.mean_unit), is_guessed
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from timsah.base.arrays import Floats, Integers
 from timsah.base.cells import number_cells
-from timsah.formula.syntax import names_in
+from timsah.expressions.times import inputs_in
 from timsah.inference.effects import Categories, Effects
 from timsah.inference.marginal.averages import Averager, Averages
 from timsah.inference.marginal.grid import Dimension
@@ -22,7 +22,7 @@ def splitter(effects: Effects, name: str, preferred: Sequence[str] = ()) -> str 
     if effects.is_fan:
         return None
     formula = effects.model.formula
-    terms = (names_in(*(formula.variables[v] for v in term)) for term in formula.terms)
+    terms = (inputs_in(*(formula.variables[v] for v in term)) for term in formula.terms)
     crossed = {other for names in terms if name in names for other in names}
     ranks = {}
     for other in effects.columns:

@@ -19,7 +19,7 @@ def _written(design: Design, frame: ModelFrame) -> Floats:
     matrix = ModelMatrix.of(design, frame.complete())
     refuse_unseen(matrix)
     with np.errstate(invalid="ignore"):
-        rows = matrix.toarray()[:, design.coding.hidden :]
+        rows = matrix.toarray()
     rows[~matrix.frame.keep] = np.nan
     return rows
 

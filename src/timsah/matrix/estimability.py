@@ -16,6 +16,7 @@ from timsah.numerics.double_double import DoubleDouble
 # A row may miss an aliased column's relation by this share of its terms, as typed data does.
 _LEAST_SLACK = 1e-10
 _SLACK_PER_GAP = 100  # or by this many times what the fitted rows missed it by
+_IDLE_SLACK = 1e-7  # what the solver's error may leave of idle effects of about 1
 _TINY = 1e-100  # stands for a slack of 0, with room left to divide by it
 
 
@@ -41,12 +42,19 @@ def _null_direction(regression: Regression) -> DoubleDouble | None:
     return DoubleDouble.of(np.einsum("...j,...jk->...k", mix, directions))
 
 
+def _idle_form(model: Model) -> LinearForm | None:
+    if (absorbed := model.gram.absorbed) is None or absorbed.idle is None:
+        return None
+    places = DoubleDouble.zeros(model.coding.size + 1)
+    return LinearForm(places.followed_by(absorbed.in_rows(absorbed.idle)))
+
+
 @dataclass(frozen=True, eq=False)
 class Estimability:
     """It depends on the design and the rows, and not on how the coefficients were found."""
 
     null: LinearForm | None
-    weightless: Mask | None  # absorbed levels whose rows all weighed nothing
+    idle: LinearForm | None  # of absorbed effects that are 0 in every fitted row
     present: dict[str, Mask]  # which levels each group had
     direction: Floats | None  # that of `null`, over X's columns in the user's units
     independent: Mask
@@ -58,7 +66,7 @@ class Estimability:
         scaling = model.gram.scaling
         return cls(
             None if null is None else LinearForm.of(model.design, null, absorbed),
-            absorbed.weightless if absorbed else None,
+            _idle_form(model),
             levels_by_group(model.layout, model.stats),
             None if null is None else np.ldexp(null.hi[..., :-1], scaling.ones - scaling.columns),
             regression.independent,
@@ -70,8 +78,9 @@ class Estimability:
         if self.null is not None:
             distance = np.abs(rows.matvec(self.null, response=False))
             found |= distance > np.ldexp(1.0, -design.exponents[ONES_COLUMN])
-        if self.weightless is not None:
-            found |= self.weightless[rows.absorbed_level]
+        if self.idle is not None:
+            distance = np.abs(rows.matvec(self.idle, response=False))
+            found |= distance > np.ldexp(_IDLE_SLACK, -design.exponents[ONES_COLUMN])
         for factor, present in self.present.items():
             found |= ~present[rows.codes[design.layout.by[0]], rows.codes[factor]]
         return found & rows.frame.keep

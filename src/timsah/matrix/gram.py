@@ -22,8 +22,9 @@ import numpy as np
 from timsah.base.arrays import Floats, Integers, Mask
 from timsah.design.design import Design
 from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN
-from timsah.matrix.absorption import Absorbed, absorb, chunks
+from timsah.matrix.absorption import Absorbed, about, absorb
 from timsah.matrix.assembly import assemble, by_level
+from timsah.matrix.level_system import LevelSystem
 from timsah.matrix.scaling import Coefficients, Scaling
 from timsah.numerics.double_double import DoubleDouble
 from timsah.numerics.sums import CrossProducts
@@ -37,7 +38,7 @@ DATA_ROUNDING = 1e-15
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """`within` is what is left of `total` inside the levels of an absorbed factor, if any."""
+    """`within` is what is left of `total` by the absorbed effects, if any."""
 
     total: DoubleDouble
     within: DoubleDouble
@@ -51,19 +52,28 @@ class Gram:
         sums: CrossProducts,
         extra: Sequence[int] = (),
         response: int = RESPONSE_COLUMN,
+        centres: Absorbed | None = None,
     ) -> "Gram":
-        """From sums by level. X is the design and then some `extra` numeric columns."""
+        """From sums by level. X is the design and then some `extra` numeric columns.
+
+        The absorbed effects are these rows' own, unless other rows give them as `centres`.
+        """
         coding, trailing = design.coding, [*extra, response, ONES_COLUMN]
         exponents = sums.exponents
         scaling = Scaling(
             exponents[[*coding.numeric, *extra]], int(exponents[response]), int(exponents[0])
         )
         total = assemble(coding, sums, trailing, design.layout.by, design.groups)
-        if coding.absorbed is None:
+        if not design.effects:
             return cls(total, total, scaling)
-        count = len(design.levels[coding.absorbed])
-        totals = by_level(coding, sums, trailing, coding.absorbed, count, ONES_COLUMN)
-        within, absorbed = absorb(total, totals)
+        totals = functools.reduce(
+            DoubleDouble.followed_by,
+            (by_level(coding, sums, trailing, e.factor, e.size, e.column) for e in design.effects),
+        )
+        system = LevelSystem(design, sums)
+        if centres is not None:
+            return cls(total, about(total, totals, system, centres), scaling, centres)
+        within, absorbed = absorb(total, totals, system)
         return cls(total, within, scaling, absorbed)
 
     @property
@@ -77,11 +87,13 @@ class Gram:
         total = self.total + other.total
         return Gram(total, total, self.scaling)
 
-    def select(self, columns: Sequence[int] | Integers) -> "Gram":
-        """With only these columns of X, in this order."""
+    def select(self, columns: Sequence[int] | Integers, effects: bool = False) -> "Gram":
+        """With only these columns of X, in this order; and their absorbed `effects`, if asked."""
         chosen = np.array([*columns, self.width, self.width + 1], int)
         total, within = (table[..., chosen[:, None], chosen] for table in (self.total, self.within))
-        absorbed = self.absorbed and replace(self.absorbed, means=self.absorbed.means[:, :0])
+        absorbed = self.absorbed and replace(
+            self.absorbed, effects=self.absorbed.effects[:, chosen[:-1] if effects else chosen[:0]]
+        )
         scaling = replace(self.scaling, columns=self.scaling.columns[chosen[X]])
         return Gram(total, within, scaling, absorbed)
 
@@ -108,6 +120,11 @@ class Gram:
     def varies(self) -> Mask:
         """Which columns are not constant."""
         return self.column_squares(centred=True) > _CONSTANT * self.column_squares(centred=False)
+
+    @property
+    def within_squares(self) -> Any:
+        """What the absorbed effects leave of the response's."""
+        return self.within.hi[..., Y, Y]
 
     def response_varies(self, *, centred: bool) -> bool:
         """Whether y differs from its mean, or from 0."""
@@ -166,15 +183,7 @@ class Gram:
         """The size of the terms that add up to a typical row's Xβ."""
         return float(self.spreads(centred=False) @ np.abs(np.nan_to_num(coefficients.values)))
 
-    def about(self, centres: Absorbed) -> DoubleDouble:
-        """`within`, but with the absorbed levels centred on `centres`, which other rows give."""
-        assert self.absorbed is not None
-        found, means = self.within, self.absorbed.means
-        for rows in chunks(means):
-            gaps = (means[rows] - centres.means[rows]).hi
-            found = found + DoubleDouble.of(gaps.T @ (gaps * self.absorbed.weights.hi[rows, None]))
-        return found
-
-    def xwx(self, centres: Absorbed | None = None) -> DoubleDouble:
-        """X'WX. An absorbed factor's levels are centred on `centres`, or else on their means."""
-        return (self.about(centres) if centres else self.within)[X, X]
+    @property
+    def xwx(self) -> DoubleDouble:
+        """X'WX, less the absorbed effects."""
+        return self.within[X, X]

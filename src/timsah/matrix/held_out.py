@@ -1,7 +1,7 @@
 """The squared error of coefficients on rows that they were not fitted to, from two Gram matrices.
 
 Every row's error is a combination v of its [X y], less the training rows' mean of that combination
-(within its absorbed level, if there is one). So the sum of squares is v'Qv, where Q holds the
+(or their absorbed effects in it, if any). So the sum of squares is v'Qv, where Q holds the
 held-out cross-products about those means.
 """
 
@@ -21,17 +21,10 @@ def _means(gram: Gram) -> DoubleDouble:
     return gram.total[ONES].over(gram.total[ONES:, ONES])
 
 
-def _about_levels(held: Gram, training: Gram) -> DoubleDouble:
-    assert training.absorbed is not None
-    return held.about(training.absorbed.filled(_means(training)))
-
-
 def scatter(held: Gram, training: Gram, centred: bool) -> Floats:
     """Q, scaled, in plain doubles. With the training rows as `held`, it is their own scatter."""
     if held.absorbed is not None:
-        return (held.within if held is training else _about_levels(held, training)).hi[
-            X_AND_Y, X_AND_Y
-        ]
+        return held.within.hi[X_AND_Y, X_AND_Y]
     if not centred:
         return held.total.hi[X_AND_Y, X_AND_Y]
     means, totals = _means(training), held.total[ONES]
@@ -39,10 +32,9 @@ def scatter(held: Gram, training: Gram, centred: bool) -> Floats:
     return less_outer(held.total, (means, totals), (gaps, means))[X_AND_Y, X_AND_Y]
 
 
-def squared_error(held: Gram, training: Gram, coefficients: Coefficients) -> float:
+def squared_error(held: Gram, coefficients: Coefficients) -> float:
     """Of one set of coefficients, scaled, with no loss to cancellation."""
-    about = held if held.absorbed is None else replace(held, within=_about_levels(held, training))
-    return max(about.residual_squares(coefficients)[0], 0.0)
+    return max(held.residual_squares(coefficients)[0], 0.0)
 
 
 def at_average_effects(
@@ -58,7 +50,7 @@ def at_average_effects(
     free = training.factor.combinations.hi[:-1, :-1][lost].T
     about = scatter(replace(held, absorbed=None), training.gram, centred=True)[:-1, :-1]
     by_term = np.zeros_like(about)
-    for span in (*coding.hidden_spans.values(), *coding.spans.values()):
+    for span in coding.spans.values():
         by_term[np.ix_(span, span)] = about[np.ix_(span, span)]
     found, curvature = training.coefficients(), free.T @ by_term @ free
     sizes = np.sqrt(np.where(curvature.diagonal() > 0, curvature.diagonal(), np.inf))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from timsah.base.errors import TimsahError, warn_of
-from timsah.design.coding import Coding
+from timsah.design.coding import Coding, code
 from timsah.design.contrasting import require_factors
 from timsah.design.design import Design
 from timsah.design.frame import NotNumbersError
@@ -31,12 +31,18 @@ class Model:
     gram: Gram
     request: Request  # what a pass reads
     source: Source | None = None
+    wide: "Model | None" = None  # with its instruments as further columns
 
     @classmethod
     def of(cls, layout: Layout, stats: SufficientStats, source: Source | None = None) -> "Model":
         """From statistics whose levels are settled."""
         design = Design.of(layout, stats.levels, stats.sums.exponents)
-        return cls(design, stats, Gram.of(design, stats.sums), layout.request, source)
+        if not layout.wide:
+            return cls(design, stats, Gram.of(design, stats.sums), layout.request, source)
+        every = replace(design, coding=code(layout, stats.levels, is_wide=True))
+        wide = cls(every, stats, Gram.of(every, stats.sums), layout.request)
+        gram = wide.gram.select(design.coding.places_in(every.coding), effects=True)
+        return cls(design, stats, gram, layout.request, source, wide)
 
     @property
     def layout(self) -> Layout:
@@ -64,19 +70,14 @@ class Model:
         return self.schema.formula
 
     @property
-    def shown(self) -> slice:
-        """The columns whose coefficients are listed."""
-        return slice(self.coding.hidden, self.coding.width)
-
-    @property
     def slopes(self) -> slice:
-        """The listed columns but the intercept."""
-        return slice(self.coding.hidden + (() in self.coding.spans), self.coding.width)
+        """The columns but the intercept."""
+        return slice(int(() in self.coding.spans), self.coding.width)
 
     @property
     def names(self) -> list[str]:
-        """The names of the listed coefficients."""
-        return self.coding.names[self.shown]
+        """The names of the coefficients."""
+        return self.coding.names
 
     @property
     def mean_weight(self) -> float:
@@ -87,6 +88,10 @@ class Model:
     def paths(self) -> tuple[Path, ...]:
         """The files that it was fitted on, which no output may replace."""
         return self.source.paths if self.source else ()
+
+    def require_no_instruments(self, what: str) -> None:
+        """Refuse what holds only for least squares itself."""
+        refuse_instruments(self.formula, what)
 
     def rows(self, purpose: str) -> Source:
         """The rows that were fitted."""
@@ -102,6 +107,15 @@ class Model:
         """The same model, for work of many passes: its source is parsed only for the first."""
         with self.source.keeping() if self.source else contextlib.nullcontext() as source:
             yield replace(self, source=source)
+
+
+def refuse_instruments(formula: Formula, what: str) -> None:
+    """`what` names what cannot take them."""
+    if formula.instruments:
+        raise TimsahError(
+            f"{what} is not for a model with instruments. Use lm(), and its test() and diagnose(), "
+            "or leave out the instruments."
+        )
 
 
 def laid_out(

@@ -18,21 +18,21 @@ import numpy as np
 from timsah.base.arrays import Floats, Integers, Mask
 from timsah.design.design import Design
 from timsah.design.frame import ModelFrame
-from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN, Tables
+from timsah.design.layout import RESPONSE_COLUMN, Tables
 from timsah.matrix.absorption import Absorbed
 from timsah.matrix.assembly import to_places
 from timsah.matrix.gram import Gram
 from timsah.numerics.double_double import DoubleDouble
-from timsah.numerics.forms import PLACE, Entries, linear_form
+from timsah.numerics.forms import COLUMN, PLACE, Entries, linear_form
 from timsah.numerics.products import Rows
 from timsah.numerics.sums import CrossProducts, sum_rows
 
 
 @dataclass(frozen=True, eq=False)
 class LinearForm:
-    """A combination of the columns of [X y], laid out by place, less its absorbed level's mean."""
+    """A combination of the columns of [X y], laid out by place, less its absorbed effects."""
 
-    table: DoubleDouble  # X's places, y's, and then one for each absorbed level
+    table: DoubleDouble  # X's places, y's, and then the effects'
 
     @classmethod
     def of(
@@ -40,7 +40,7 @@ class LinearForm:
     ) -> "LinearForm":
         """From scaled multipliers, one for each column."""
         table = to_places(design.coding, combination).reshape(-1)
-        return cls(table.followed_by(-absorbed.means_of(combination)) if absorbed else table)
+        return cls(table.followed_by(-absorbed.of(combination)) if absorbed else table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +67,7 @@ class ModelMatrix:
         for by in design.layout.by:
             start = codes[by] * (coding.size + 1)
             shifts = [start, *(shift + start for shift in shifts)]
-        if coding.absorbed is not None:
-            shifts.append(codes[coding.absorbed])
+        shifts += [codes[factor] for factor in design.layout.absorbed]
         stacked = np.array(shifts, np.int32).reshape(len(shifts), frame.size)
         entries = Entries(frame.columns, design.exponents, design.slots, stacked)
         return cls(design, frame, codes, unseen, entries)
@@ -77,21 +76,46 @@ class ModelMatrix:
         """With these rows left out."""
         return replace(self, frame=self.frame.without(rows))
 
-    @property
-    def absorbed_level(self) -> Integers:
-        """Of each row."""
-        assert self.design.coding.absorbed is not None
-        return self.codes[self.design.coding.absorbed]
+    def scaled_column(self, column: int) -> Floats:
+        """One of the numeric columns."""
+        values, exponent = self.frame.columns[column], self.design.exponents[column]
+        return np.asarray(np.ldexp(values, -exponent)) if exponent else values
+
+    def _effect_slots(self, first: int) -> list[tuple[int, int, int]]:
+        """For a table that has the absorbed effects from the place `first`."""
+        factors = list(self.design.layout.absorbed)
+        shift = len(self.entries.shifts) - len(factors)
+        return [
+            (e.column, first + e.start, shift + factors.index(e.factor))
+            for e in self.design.effects
+        ]
 
     def matvec(self, form: LinearForm, *, response: bool) -> Floats:
         """Each row's scaled value of a form, with or without y's part in it."""
         coding, more = self.design.coding, []
         if response:
             more.append((RESPONSE_COLUMN, coding.size, 0 if self.design.layout.by else -1))
-        if coding.absorbed is not None:
-            more.append((ONES_COLUMN, coding.size + 1, len(self.entries.shifts) - 1))
+        more += self._effect_slots(coding.size + 1)
         slots = np.concatenate([self.design.slots, np.array(more, np.int64).reshape(-1, 3)])
         return linear_form(replace(self.entries, slots=slots), form.table)
+
+    def scaled_columns(self) -> list[Floats]:
+        """X written out, scaled. Plain columns are not copied."""
+        if self.design.is_plain:
+            return self.plain_within(None)
+        return list(np.ldexp(self.toarray(), -self.design.exponents[self.design.coding.numeric]).T)
+
+    def plain_within(self, absorbed: Absorbed | None) -> list[Floats]:
+        """The columns of X that no factor moves, scaled, and less their absorbed effects."""
+        design, found = self.design, []
+        for column, position in zip(design.slots[:, COLUMN], design.plain_columns, strict=False):
+            if absorbed is None:
+                found.append(self.scaled_column(column))
+            else:
+                slots = np.array([(column, 1, -1), *self._effect_slots(2)], np.int64)
+                table = DoubleDouble.of([0, 1]).followed_by(-absorbed.effects[:, position])
+                found.append(linear_form(replace(self.entries, slots=slots), table))
+        return found
 
     def cross_products(
         self,

@@ -8,13 +8,14 @@ from timsah.base.arrays import Floats, Mask
 from timsah.base.errors import shorten, suggest
 from timsah.design.design import Design
 from timsah.design.frame import ModelFrame
-from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN
+from timsah.design.layout import RESPONSE_COLUMN
 from timsah.expressions.ordering import shown
 from timsah.matrix.absorption import Absorbed
 from timsah.matrix.estimability import Estimability
 from timsah.matrix.model import Model
 from timsah.matrix.model_matrix import LinearForm, ModelMatrix
 from timsah.matrix.scaling import Coefficients, Scaling
+from timsah.numerics.double_double import DoubleDouble
 from timsah.numerics.sums import CrossProducts
 
 
@@ -89,7 +90,7 @@ def refuse_unseen(matrix: ModelMatrix) -> None:
 
 @dataclass(frozen=True, eq=False)
 class LinearPredictor:
-    """Each absorbed level's effect is the one that makes its residuals average 0."""
+    """The absorbed effects are those of least squares on what the coefficients leave."""
 
     design: Design
     coefficients: Coefficients
@@ -114,12 +115,9 @@ class LinearPredictor:
         return replace(self, coefficients=coefficients, _residual=form)
 
     @property
-    def level_effects(self) -> Floats:
-        """Of the absorbed factor, in the response's units; NaN for a level of no weight."""
-        assert self.absorbed is not None
-        scaled = -self._residual.table.hi[self.design.coding.size + 1 :]
-        exponent = self.coefficients.scaling.response - self.design.exponents[ONES_COLUMN]
-        return np.where(self.absorbed.weightless, np.nan, np.ldexp(scaled, exponent))
+    def level_effects(self) -> DoubleDouble:
+        """The absorbed effects, scaled and stacked."""
+        return -self._residual.table[self.design.coding.size + 1 :]
 
     def values(self, matrix: ModelMatrix) -> Floats:
         """Xβ, with no offset, as the arithmetic gives it."""

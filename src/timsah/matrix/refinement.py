@@ -92,7 +92,7 @@ def _old_columns(old: Model, new: Model) -> Integers | None:
     """Where each old column of [X y] lies in the new design, if they keep their values."""
     places = {name: j for j, name in enumerate(new.coding.names)}
     same_scale = np.array_equal(old.design.exponents, new.design.exponents)
-    if old.coding.absorbed or not same_scale or len(places) < new.coding.width:
+    if old.design.effects or not same_scale or len(places) < new.coding.width:
         return None
     if old.coding.names != new.coding.names:
         # A new level adds an indicator, and leaves the others alone, unless contrasts mix them.

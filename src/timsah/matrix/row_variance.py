@@ -6,9 +6,9 @@ import numpy as np
 
 from timsah.base.arrays import Floats
 from timsah.design.design import Design
-from timsah.design.layout import ONES_COLUMN
 from timsah.matrix.absorption import Absorbed
 from timsah.matrix.assembly import to_places
+from timsah.matrix.level_variance import LevelVariance
 from timsah.matrix.model_matrix import ModelMatrix
 from timsah.matrix.variance import VarianceMatrix
 from timsah.numerics.double_double import DoubleDouble
@@ -17,49 +17,55 @@ from timsah.numerics.forms import COLUMN, SHIFT, Entries, folded, linear_form, q
 
 @dataclass(frozen=True, eq=False)
 class _Centring:
-    """What an absorbed factor changes: x becomes x - m, and the level's own mean adds a variance.
+    """What absorbed factors change: x becomes x - m, where m is the row's effects in X.
 
     Plain columns are centred row by row, which is exact enough for any offset. Columns by level
-    cannot be, so their means enter as (x - m)'V(x - m) = x'Vx - 2 m'Vx + m'Vm.
+    cannot be, so their effects enter as (x - m)'V(x - m) = x'Vx - 2 m'Vx + m'Vm.
     """
 
     absorbed: Absorbed
-    linear: DoubleDouble | None  # -2 m'V, by level and place
-    constant: Floats  # by level
+    means: Floats | None  # m, for each effect's levels, in the columns by level alone
+    crossed: Floats | None  # m'V
+    linear: DoubleDouble | None  # -2 m'V, by place
 
     @classmethod
     def of(cls, design: Design, matrix: DoubleDouble, absorbed: Absorbed) -> "_Centring":
-        weights = np.ldexp(absorbed.weights.hi, 2 * design.exponents[ONES_COLUMN])
-        own = 1 / np.where(weights > 0, weights, np.inf)
-        if len(design.coding.slots) == 1:
-            return cls(absorbed, None, own)
-        means = absorbed.means.hi[:, : design.coding.width].copy()
+        if design.is_plain:
+            return cls(absorbed, None, None, None)
+        means = absorbed.effects.hi[:, : design.coding.width].copy()
         means[:, design.plain_columns] = 0.0
         crossed = means @ matrix.hi
-        linear = to_places(design.coding, DoubleDouble.of(-2 * crossed))
-        return cls(absorbed, linear, own + (crossed * means).sum(axis=1))
+        return cls(
+            absorbed, means, crossed, to_places(design.coding, DoubleDouble.of(-2 * crossed))
+        )
 
     def centred(self, rows: ModelMatrix) -> Entries:
-        entries, level = rows.entries, rows.absorbed_level
-        columns, slots = list(entries.columns), entries.slots.copy()
-        for k, position in enumerate(rows.design.plain_columns):
-            column = slots[k, COLUMN]
-            mean = self.absorbed.means[:, position]
-            mean = mean.shifted(entries.exponents[column] - entries.exponents[ONES_COLUMN])
-            slots[k, COLUMN] = len(columns)
-            columns.append(columns[column] - mean.hi[level] - mean.lo[level])
-        exponents = np.append(entries.exponents, entries.exponents[entries.slots[:, COLUMN]])
-        return Entries(columns, exponents[: len(columns)], slots, entries.shifts)
+        entries, plain = rows.entries, rows.design.plain_columns
+        slots = entries.slots.copy()
+        slots[: len(plain), COLUMN] = len(entries.columns) + np.arange(len(plain))
+        columns = [*entries.columns, *rows.plain_within(self.absorbed)]
+        exponents = np.append(entries.exponents, np.zeros(len(plain), np.int32))
+        return Entries(columns, exponents, slots, entries.shifts)
 
     def correction(self, rows: ModelMatrix, centred: Entries) -> Floats:
-        level = rows.absorbed_level
-        if self.linear is None:
-            return self.constant[level]
-        start, slots = level * np.int32(self.linear.hi.shape[1]), centred.slots.copy()
-        slots[slots[:, SHIFT] < 0, SHIFT] = len(centred.shifts) - 1
-        shifts = np.vstack([centred.shifts[:-1] + start, start]).astype(np.int32)
-        by_level = replace(centred, slots=slots, shifts=shifts)
-        return linear_form(by_level, self.linear) + self.constant[level]
+        found, effects = np.zeros(rows.frame.size), rows.design.effects
+        if self.means is None or self.crossed is None or self.linear is None:
+            return found
+        slots = centred.slots.copy()
+        slots[slots[:, SHIFT] < 0, SHIFT] = len(centred.shifts)
+        parts = [(e, e.start + rows.codes[e.factor], rows.scaled_column(e.column)) for e in effects]
+        for effect, places, values in parts:
+            start = places * np.int32(self.linear.hi.shape[1])
+            shifts = np.vstack([centred.shifts + start, start]).astype(np.int32)
+            found += values * linear_form(replace(centred, slots=slots, shifts=shifts), self.linear)
+            for other, at, times in parts:
+                if other.factor == effect.factor:
+                    by_level = (self.crossed[effect.rows] * self.means[other.rows]).sum(axis=1)
+                    found += values * times * by_level.take(places - effect.start)
+                else:
+                    for a, b in zip(self.crossed.T, self.means.T, strict=True):
+                        found += values * times * a.take(places) * b.take(at)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +75,7 @@ class RowVariance:
     matrix: DoubleDouble  # by place
     is_rough: bool
     centring: _Centring | None
+    levels: LevelVariance | None
     unit: float
 
     @classmethod
@@ -79,12 +86,13 @@ class RowVariance:
         table = variance.table
         by_place = to_places(design.coding, to_places(design.coding, table).T)
         centring = _Centring.of(design, table, absorbed) if absorbed else None
-        return cls(folded(by_place), variance.cancels_little, centring, variance.unit)
+        levels = LevelVariance.of(absorbed) if absorbed else None
+        return cls(folded(by_place), variance.cancels_little, centring, levels, variance.unit)
 
     def __call__(self, rows: ModelMatrix) -> Floats:
         """For a batch."""
         entries = self.centring.centred(rows) if self.centring else rows.entries
         variance = quadratic_form(entries, self.matrix, self.is_rough)
-        if self.centring:
-            variance += self.centring.correction(rows, entries)
+        if self.centring and self.levels:
+            variance += self.centring.correction(rows, entries) + self.levels(rows)
         return np.maximum(variance, 0.0, out=variance)

@@ -75,15 +75,12 @@ class Split:
     model: Model
     sums: CrossProducts
 
-    @property
-    def held_out(self) -> Gram:
-        """Of the fold's rows."""
-        return Gram.of(self.model.design, self.sums)
-
-    @property
-    def training(self) -> Gram:
-        """Of all the others."""
-        return Gram.of(self.model.design, self.model.stats.sums.without(self.sums))
+    def grams(self) -> tuple[Gram, Gram]:
+        """Of the other rows; and of the fold's, less the absorbed effects that those give."""
+        design = self.model.design
+        training = Gram.of(design, self.model.stats.sums.without(self.sums))
+        centres = training.absorbed and training.absorbed.filled()
+        return training, Gram.of(design, self.sums, centres=centres)
 
 
 @dataclass(frozen=True, eq=False)

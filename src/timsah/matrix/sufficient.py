@@ -13,8 +13,9 @@ import numpy as np
 
 from timsah.base.arrays import Floats, Integers, Mask
 from timsah.base.errors import TimsahError
-from timsah.design.accidents import bare_text, refuse_accident
-from timsah.design.coding import largest_absorbed
+from timsah.base.folds import Pile, merged
+from timsah.design.accidents import bare_text, refuse_accident, refuse_instrument
+from timsah.design.design import by_size
 from timsah.design.frame import ModelFrame, observations
 from timsah.design.layout import (
     ONES_COLUMN,
@@ -67,22 +68,30 @@ class SufficientStats:
         tallies = self.tallies and self.tallies.recoded(codes)
         return replace(self, sums=self.sums.recoded(codes), levels=levels, tallies=tallies)
 
-    def merge(self, other: "SufficientStats") -> "SufficientStats":
-        """The statistics of the rows of both. Levels are matched by name."""
-        levels, codes = united_levels(self.levels, other.levels)
-        other = other.recoded(levels, codes)
-        return SufficientStats(
-            self.sums.merge(other.sums),
+    @property
+    def size(self) -> int:
+        """How many numbers it holds by level."""
+        return self.sums.size
+
+    @classmethod
+    def joined(cls, parts: Sequence["SufficientStats"]) -> "SufficientStats":
+        """The statistics of the rows of all. Levels are matched by name."""
+        united = {f: united_levels([part.levels[f] for part in parts]) for f in parts[0].levels}
+        levels = {factor: found for factor, (found, _) in united.items()}
+        parts = [parts[0]] + [
+            part.recoded(levels, {f: codes[k] for f, (_, codes) in united.items()})
+            for k, part in enumerate(parts[1:], 1)
+        ]
+        rest = (
+            (p.rows, p.missing, p.kept, p.nobs, p.log_weights, p.inputs, p.tallies) for p in parts
+        )
+        orders = [part.order for part in parts]
+        return cls(
+            CrossProducts.joined([part.sums for part in parts]),
             levels,
-            self.rows + other.rows,
-            self.missing + other.missing,
-            self.kept + other.kept,
-            self.nobs + other.nobs,
-            self.log_weights + other.log_weights,
-            self.inputs.merge(other.inputs),
-            self.tallies and other.tallies and self.tallies.merge(other.tallies),
-            self.undefined | other.undefined,
-            self.order and other.order and self.order.merge(other.order),
+            *functools.reduce(merged, rest),
+            undefined=frozenset[str]().union(*(part.undefined for part in parts)),
+            order=functools.reduce(merged, orders) if all(orders) else None,
         )
 
     def like(self, whole: "SufficientStats") -> "SufficientStats":
@@ -125,11 +134,11 @@ class SufficientStats:
         if not self.levels:
             return self
         present = {factor: self.present(factor) for factor in self.levels}
-        absorbed, _ = largest_absorbed(layout, {f: len(p) for f, p in present.items()})
+        largest = by_size(layout, {f: len(p) for f, p in present.items()})[:1]
         levels, codes = {}, {}
         for factor, old in self.levels.items():
             used = present[factor]
-            if layout.schema.shapes.get(factor, ()) is None or factor != absorbed:
+            if layout.schema.all_shapes.get(factor, ()) is None or factor not in largest:
                 used = old.order(used)
             levels[factor], codes[factor] = old.only(used), np.full(len(old), -1, np.int32)
             codes[factor][used] = np.arange(len(used))
@@ -163,7 +172,7 @@ def _sum_of_logs(weights: Floats) -> float:
 
 def require_levels(layout: Layout, counts: dict[str, int]) -> None:
     """Refuse factors with so many levels that the design would be too wide."""
-    require_width(largest_absorbed(layout, counts)[1] + layout.pieces, counts)
+    require_width(layout.wide or layout.pieces, counts)
 
 
 def _require_batch_width(frame: ModelFrame) -> None:
@@ -232,21 +241,37 @@ def summarise_frame(
     return SufficientStats(sums, levels, *counts, log_weights, inputs, tallies, undefined, order)
 
 
+def _not_too_wide(layout: Layout, stats: SufficientStats) -> SufficientStats:
+    if factors := {factor for piece in layout.wide or layout.pieces for factor in piece.factors}:
+        require_levels(layout, {factor: len(stats.present(factor)) for factor in factors})
+    return stats
+
+
 def merge(layout: Layout, left: SufficientStats, right: SufficientStats) -> SufficientStats:
     """Merge, and stop as soon as the levels seen make the model too wide."""
-    both = left.merge(right)
-    if both.levels:
-        require_levels(layout, {factor: len(both.present(factor)) for factor in both.levels})
+    return _not_too_wide(layout, SufficientStats.joined([left, right]))
+
+
+def _piled(layout: Layout, steady: bool, batch: Batch) -> Pile[SufficientStats]:
+    return Pile((summarise_batch(layout, steady, batch),))
+
+
+def _merge_piles(
+    layout: Layout, left: Pile[SufficientStats], right: Pile[SufficientStats]
+) -> Pile[SufficientStats]:
+    if len((both := left.merge(right)).parts) == 1:
+        _not_too_wide(layout, both.whole)
     return both
 
 
 def summarise(layout: Layout, source: Source, request: Request | None = None) -> SufficientStats:
     """One pass over all the rows. Others than the fit's come with their own request."""
-    return source.reduce(
-        functools.partial(summarise_batch, layout, source.steady),
-        lambda left, right: merge(layout, left, right),
+    pile = source.reduce(
+        functools.partial(_piled, layout, source.steady),
+        functools.partial(_merge_piles, layout),
         request or layout.request,
     )
+    return _not_too_wide(layout, pile.whole) if len(pile.parts) > 1 else pile.whole
 
 
 def refuse_accidents(layout: Layout, stats: SufficientStats, where: str) -> None:
@@ -255,6 +280,8 @@ def refuse_accidents(layout: Layout, stats: SufficientStats, where: str) -> None
         if column := bare_text(layout, factor, levels.style):
             shares = stats.weights_by_level(factor)
             refuse_accident(column, levels.names, shares, stats.kept, where)
+    for node in layout.schema.formula.absorbed:
+        refuse_instrument(node, stats.levels[node.text].names, stats.kept)
 
 
 def summarise_sparse(layout: Layout, rows: Any, weights: Floats) -> SufficientStats:

@@ -15,6 +15,7 @@ from timsah.numerics.double_double import DoubleDouble
 _HARMLESS_CANCELLATION = 3000
 # Numbers that a person typed, such as 1/3 and 0.333333333333, agree to about this.
 _TYPED_GAP = 1e-12
+_NOT_NEGATIVE = 1e-12  # an eigenvalue of correlations may lie this far below 0 by rounding
 _CONTRADICTION = 100 * _TYPED_GAP  # leaves room for that gap to add up
 
 
@@ -91,17 +92,42 @@ class VarianceMatrix:
         """Times a number, or one for each group."""
         return replace(self, multiplier=self.multiplier * multiplier)
 
-    def sandwich(self, meat: DoubleDouble, adjustment: float = 1.0) -> "VarianceMatrix":
-        """adjustment × bread · meat · bread. This is the bread, and `meat` is of scaled values."""
+    def sandwich(
+        self, meat: DoubleDouble, adjustment: float = 1.0, is_orthogonal: bool = False
+    ) -> "VarianceMatrix":
+        """adjustment × bread · meat · bread. This is the bread, and `meat` is of scaled values.
+
+        The meat may be that of each column's residual on those before it.
+        """
         assert isinstance(self._matrix, Cholesky)
         # By way of orthogonal columns, so that a large offset cancels once and not twice.
         to_orthogonal = self._matrix.combinations[:-1, :-1]
         shares = DoubleDouble.of(self._matrix.inverse_pivots[:-1])
-        inner = (to_orthogonal @ (to_orthogonal @ meat).T) * shares * shares[:, None]
+        inner = (
+            (meat if is_orthogonal else to_orthogonal @ (to_orthogonal @ meat).T)
+            * shares
+            * shares[:, None]
+        )
         matrix = to_orthogonal.T @ (to_orthogonal.T @ inner).T
         # Later steps read one triangle, and rely on the rounding errors of both cancelling.
         matrix = (matrix + matrix.T) * DoubleDouble.of(adjustment * self.multiplier**2 / 2)
         return VarianceMatrix(matrix, self.scaling, self.independent)
+
+    def semidefinite(self) -> "VarianceMatrix":
+        """Itself; or with its negative eigenvalues, in the user's units, raised to 0."""
+        whole = self._whole().hi
+        if not np.isfinite(whole).all() or not whole.any():
+            return self
+        sizes = np.sqrt(np.abs(whole.diagonal())) + (whole.diagonal() == 0)
+        if np.linalg.eigvalsh(whole / np.outer(sizes, sizes))[0] > -_NOT_NEGATIVE:
+            return self
+        units = self.scaling.coefficients - self.scaling.coefficients.max()
+        values, vectors = np.linalg.eigh(np.ldexp(whole, units[:, None] + units))
+        found = np.ldexp(vectors * np.maximum(values, 0.0) @ vectors.T, -units[:, None] - units)
+        found *= np.outer(self.independent, self.independent)
+        return VarianceMatrix(
+            DoubleDouble.of((found + found.T) / 2), self.scaling, self.independent
+        )
 
     @property
     def scaled_variances(self) -> Floats:

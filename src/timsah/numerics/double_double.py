@@ -8,7 +8,7 @@ import numpy as np
 
 from timsah.base.arrays import Floats, Integers
 from timsah.numerics.dispatch import Kernel, helper
-from timsah.numerics.primitives import Real, each, fma
+from timsah.numerics.primitives import Real, accumulate, each, fma
 
 _LARGE = 1 << 15  # entries, from which NumPy's temporary arrays leave the cache
 
@@ -70,6 +70,13 @@ def _add_large(
 ) -> None:
     for i in each(len(hi)):
         hi[i], lo[i] = add(a[0][i], a[1][i], sign * b[0][i], sign * b[1][i])
+
+
+@Kernel
+def _add_rows(places: Integers, terms: tuple[Floats, Floats], out: tuple[Floats, Floats]) -> None:
+    for k in each(len(places)):
+        for j in range(terms[0].shape[1]):
+            accumulate(out, np.int64(places[k]), j, terms[0][k, j], terms[1][k, j])
 
 
 @Kernel
@@ -197,6 +204,12 @@ class DoubleDouble:
     def rows(self, positions: Integers) -> "DoubleDouble":
         """Some rows, copied; quicker than indexing."""
         return DoubleDouble(self.hi.take(positions, axis=0), self.lo.take(positions, axis=0))
+
+    def add_rows(self, places: Integers, terms: "DoubleDouble") -> None:
+        """Add each row of `terms` to the row at its place. Places may repeat."""
+        terms, places = terms.packed(), np.require(places, np.int32, ("C", "W"))
+        seconds = terms.hi.shape[1] * (3e-5 + 4e-8 * len(places))
+        _add_rows(seconds, places, (terms.hi, terms.lo), (self.hi, self.lo))
 
     def followed_by(self, other: "DoubleDouble") -> "DoubleDouble":
         """These rows and then those."""

@@ -18,6 +18,7 @@ from numba.extending import intrinsic, models, overload, register_jitable, regis
 
 from timsah.base.progress import is_watched
 from timsah.numerics import primitives
+from timsah.numerics.double_double import add
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
@@ -168,6 +169,40 @@ def _lanewise(operation, opcode):
 
 _lanewise(operator.add, "fadd")
 _lanewise(operator.sub, "fsub")
+_lanewise(operator.mul, "fmul")
+
+
+@numba.extending.type_callable(operator.neg)
+def _negation(context):
+    return lambda lanes: _LANES if lanes == _LANES else None
+
+
+@numba.extending.lower_builtin(operator.neg, _Lanes)
+def _negate(context, builder, signature, arguments):
+    return builder.fneg(*arguments)
+
+
+@overload(primitives.add_to, jit_options=_INNER)
+def _add_to(block, row, strip, lanes):
+    def add_to(block, row, strip, lanes):
+        primitives.store(block, row, strip, primitives.load(block, row, strip) + lanes)
+
+    return add_to
+
+
+@overload(primitives.accumulate, jit_options=_INNER)
+def _accumulate(pair, row, strip, hi, lo):
+    def to_strip(pair, row, strip, hi, lo):
+        old_hi, old_lo = primitives.load(pair[0], row, strip), primitives.load(pair[1], row, strip)
+        new_hi, new_lo = add(old_hi, old_lo, hi, lo)
+        primitives.store(pair[0], row, strip, new_hi)
+        primitives.store(pair[1], row, strip, new_lo)
+
+    def to_column(pair, row, strip, hi, lo):
+        at = row, strip
+        pair[0][at], pair[1][at] = add(pair[0][at], pair[1][at], hi, lo)
+
+    return to_strip if hi == _LANES else to_column
 
 
 @intrinsic

@@ -39,7 +39,7 @@ def halves(turn: Index) -> Iterable[Index]:
     return (turn,)
 
 
-def load(block: Floats, row: int, strip: Index) -> Real:
+def load(block: Floats, row: Index, strip: Index) -> Real:
     """One strip of a row."""
     return block[row, strip]
 
@@ -54,9 +54,40 @@ def store(block: Floats, row: int, strip: Index, lanes: Real) -> None:
     block[row, strip] = lanes
 
 
-def spread(value: float) -> Real:
+def spread(value: Real) -> Real:
     """The value in every lane."""
-    return value
+    return value if np.ndim(value) == 0 else np.asarray(value)[:, None]
+
+
+def add_to(block: Floats, row: Index, strip: Index, lanes: Real) -> None:
+    """Add to one strip of a row. Within `each`, several turns may add to the same row."""
+    if np.ndim(row) == 0:
+        block[row, strip] += lanes
+    for j, terms in enumerate(lanes.T if np.ndim(row) else ()):
+        totals = np.bincount(row, terms)
+        block[: len(totals), j] += totals
+
+
+def accumulate(pair: tuple[Floats, Floats], row: Index, strip: Index, hi: Real, lo: Real) -> None:
+    """The same in double-double, for a strip or for one column.
+
+    NumPy rounds the terms to a grid so coarse that their sum is exact, and sums the rest apart.
+    """
+    size = row.max() + 1
+    for j, terms, rest in zip(
+        np.atleast_1d(np.arange(pair[0].shape[1])[strip]),
+        np.atleast_2d(hi.T),
+        np.atleast_2d(lo.T),
+        strict=True,
+    ):
+        old = pair[0][:size, j]
+        bias = 4 * binade(np.bincount(row, np.abs(terms)) + np.abs(old))
+        coarse, old_coarse = (terms + bias[row]) - bias[row], (old + bias) - bias
+        exact = np.bincount(row, coarse) + old_coarse
+        fine = np.bincount(row, (terms - coarse) + rest) + ((old - old_coarse) + pair[1][:size, j])
+        old[:] = total = exact + fine
+        part = total - exact
+        pair[1][:size, j] = (exact - (total - part)) + (fine - part)
 
 
 def across(lanes: Real) -> Real:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
@@ -43,20 +44,28 @@ class CellSums:
             raise KeyError("pair")
         return self.sums[:, found]
 
-    def merge(self, other: "CellSums") -> "CellSums":
-        """The sums of both, whose codes must mean the same levels."""
-        both = np.concatenate([self.cells, other.cells], axis=1)
-        numbers, cells = number_cells(list(both), both.max(axis=1, initial=0) + 1, compact=True)
-        mine, theirs = np.split(numbers, [self.cells.shape[1]])
-        places = np.full(cells.shape[1], -1)
-        places[mine] = np.arange(len(mine))
-        places = places.take(theirs)
-        shared, new = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
-        sums = self.sums.followed_by(other.sums.rows(new))
-        for start in range(0, len(shared), _CACHED_ROWS):
-            some = shared[start : start + _CACHED_ROWS]
-            sums[places[some]] = sums.rows(places[some]) + other.sums.rows(some)
-        return CellSums(np.hstack([self.cells, other.cells[:, new]]), self.pairs, sums)
+    def pair(self, left: int, right: int) -> DoubleDouble:
+        """The sums for one pair, uncopied."""
+        return self.sums[:, self.pairs.tolist().index(sorted((left, right)))]
+
+    @classmethod
+    def joined(cls, parts: Sequence["CellSums"]) -> "CellSums":
+        """The sums of all, whose codes must mean the same levels. Cells come in order."""
+        cells, sums = summed_by_cell([p.cells for p in parts], [p.sums for p in parts])
+        return cls(cells, parts[0].pairs, sums)
+
+
+def summed_by_cell(
+    cells: Sequence[Integers], sums: Sequence[DoubleDouble]
+) -> tuple[Integers, DoubleDouble]:
+    """Of several tables that have a row for each cell: the distinct cells, and their sums."""
+    every = np.concatenate(cells, axis=1)
+    numbers, distinct = number_cells(list(every), every.max(axis=1, initial=0) + 1, compact=True)
+    found = DoubleDouble.zeros(distinct.shape[1], sums[0].hi.shape[1])
+    ends = np.cumsum([len(part.hi) for part in sums])
+    for places, part in zip(np.split(numbers, ends), sums, strict=False):
+        found.add_rows(places, part)
+    return distinct, found
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,27 +103,40 @@ class CrossProducts:
         """With each level of these factors given a new code."""
         by_cell = {}
         for factors, table in self.by_cell.items():
-            rows = zip(factors, table.cells, strict=True)
-            cells = np.array([codes[f][row] if f in codes else row for f, row in rows])
+            cells = np.empty(table.cells.shape, np.int32)
+            for factor, old, new in zip(factors, table.cells, cells, strict=True):
+                new[:] = codes[factor].take(old) if factor in codes else old
             by_cell[factors] = replace(table, cells=cells)
         folds = {name: fold.recoded(codes) for name, fold in self.folds.items()}
         return replace(self, by_cell=by_cell, folds=folds)
 
+    @property
+    def size(self) -> int:
+        """How many numbers it holds by level."""
+        return sum(table.sums.hi.size for table in self.by_cell.values())
+
+    @classmethod
+    def joined(cls, parts: Sequence["CrossProducts"]) -> "CrossProducts":
+        """The sums of the rows of all."""
+        if len(parts) == 1:
+            return parts[0]
+        exponents = np.array([part.exponents for part in parts])
+        # A column of zeros has no scale of its own.
+        has_scale = np.array([part.overall.hi.diagonal() != 0 for part in parts])
+        common = np.where(has_scale, exponents, exponents.min(axis=0)).max(axis=0)
+        return cls._total([part.rescaled(common) for part in parts])
+
+    @classmethod
+    def _total(cls, parts: Sequence["CrossProducts"]) -> "CrossProducts":
+        by_cell = {k: CellSums.joined([p.by_cell[k] for p in parts]) for k in parts[0].by_cell}
+        names = dict.fromkeys(name for part in parts for name in part.folds)
+        folds = {n: cls._total([p.folds[n] for p in parts if n in p.folds]) for n in names}
+        overall = functools.reduce(operator.add, (part.overall for part in parts))
+        return cls(parts[0].exponents, overall, by_cell, folds)
+
     def merge(self, other: "CrossProducts") -> "CrossProducts":
         """The sums of the rows of both."""
-        exponents = np.maximum(self.exponents, other.exponents)
-        # A column of zeros has no scale of its own.
-        exponents = np.where(self.overall.hi.diagonal() == 0, other.exponents, exponents)
-        exponents = np.where(other.overall.hi.diagonal() == 0, self.exponents, exponents)
-        return self.rescaled(exponents)._plus(other.rescaled(exponents))
-
-    def _plus(self, other: "CrossProducts") -> "CrossProducts":
-        by_cell = {key: table.merge(other.by_cell[key]) for key, table in self.by_cell.items()}
-        shared = {
-            n: fold._plus(other.folds[n]) for n, fold in self.folds.items() if n in other.folds
-        }
-        folds = {**self.folds, **other.folds, **shared}
-        return CrossProducts(self.exponents, self.overall + other.overall, by_cell, folds)
+        return self.joined([self, other])
 
     def without(self, part: "CrossProducts") -> "CrossProducts":
         """Of the other rows. A column or a cell that only `part` has is left exactly 0."""
@@ -123,10 +145,9 @@ class CrossProducts:
         for values in (overall.hi, overall.lo):
             values[gone], values[:, gone] = 0.0, 0.0
         for key, table in self.by_cell.items():
-            by_cell[key] = left = table.merge(
-                replace(part.by_cell[key], sums=-part.by_cell[key].sums)
-            )
-            gone = np.abs(left.sums.hi) <= _NOTHING_LEFT * np.abs(table.sums.hi)
+            taken = replace(part.by_cell[key], sums=-part.by_cell[key].sums)
+            by_cell[key] = left = CellSums.joined([table, taken])
+            gone = np.abs(left.sums.hi) <= _NOTHING_LEFT * np.abs(CellSums.joined([table]).sums.hi)
             left.sums.hi[gone] = left.sums.lo[gone] = 0.0
         return CrossProducts(self.exponents, overall, by_cell)
 
@@ -187,18 +208,35 @@ def sum_folds(
         ends = np.searchsorted(table.cells[0], np.arange(count + 1))
         for part, own in zip(parts, map(slice, ends, ends[1:]), strict=True):
             part.by_cell[factors] = CellSums(table.cells[1:, own], pairs, table.sums[own])
-    total = functools.reduce(CrossProducts._plus, parts)
+    total = CrossProducts._total(parts)
     return replace(total, folds=dict(zip(names, parts, strict=False)))
+
+
+def _cell_weights(rows: Rows, numbers: Integers, size: int) -> DoubleDouble:
+    """The first pair alone, which is all that two factors need of each other."""
+    kept = slice(None) if rows.keep.all() else rows.keep
+    if rows.weights is None:
+        counts = np.bincount(numbers[kept], minlength=size)[:, None].astype(np.float64)
+        return DoubleDouble(counts, np.zeros((size, 1)))
+    found, weights = DoubleDouble.zeros(size, 1), rows.weights[kept, None]
+    weights = np.ldexp(weights, -2 * rows.exponents[0])
+    found.add_rows(numbers[kept], DoubleDouble(weights, np.zeros(weights.shape)))
+    return found
 
 
 def sum_cells(rows: Rows, codes: Sequence[tuple[Integers, int]], pairs: Integers) -> CellSums:
     """Sum some pairs of columns by the levels of some factors. `rows.keep` must be final."""
     numbers, cells = number_cells([c for c, _ in codes], [size for _, size in codes])
-    used, renumbered = np.unique(pairs, return_inverse=True)
-    few = Rows([rows.columns[j] for j in used], rows.exponents[used], rows.weights, rows.keep)
-    sums = cell_products(few, numbers, cells.shape[1], renumbered.reshape(-1, 2))
+    if len(pairs) == 1:
+        sums = _cell_weights(rows, numbers, cells.shape[1])
+    else:
+        used, renumbered = np.unique(pairs, return_inverse=True)
+        few = Rows([rows.columns[j] for j in used], rows.exponents[used], rows.weights, rows.keep)
+        sums = cell_products(few, numbers, cells.shape[1], renumbered.reshape(-1, 2))
     present = sums.hi[:, 0] != 0
     if rows.weights is not None:
         # As in R, a level whose rows all weigh nothing still has a coefficient.
         present[numbers[rows.keep & (rows.weights == 0)]] = True
+    if present.all():
+        return CellSums(cells, pairs, sums.packed())
     return CellSums(cells[:, present], pairs, sums.rows(np.flatnonzero(present)))

@@ -11,8 +11,9 @@ from timsah.base.arrays import Floats
 from timsah.design.layout import Piece
 from timsah.design.schema import LOGICAL
 from timsah.expressions import contrasts
+from timsah.expressions.times import inputs_in
 from timsah.expressions.vocabulary import own_column
-from timsah.formula.syntax import Call, Name, Node, names_in
+from timsah.formula.syntax import Call, Name, Node
 from timsah.inference.response_scale import LOG_BASES
 from timsah.matrix.model import Model
 from timsah.present.wording import Words, bare
@@ -66,16 +67,20 @@ class _Reader:
         levels = self.model.stats.levels[variable]
         if levels.style.contrast in contrasts.MATRICES or levels.style.columns:
             return None
-        names = list(map(self.words.level, levels.shown()))
-        return [names.pop(-1 if levels.style.contrast == "SAS" else levels.style.base - 1), *names]
+        names, style = list(map(self.words.level, levels.shown())), levels.style
+        if style.kept is not None or len(style.references or "1") != 1:
+            return None
+        if style.references:
+            return [names.pop(levels.shown().index(style.references[0])), *names]
+        return [names.pop(-1 if style.contrast == "SAS" else style.base - 1), *names]
 
     def is_simple(self, piece: Piece) -> bool:
         """Whether its columns are 0 at the baselines, and its inputs reach no other variable."""
         formula = self.model.formula
         every = [formula.response, *self.model.schema.parsed.inputs]
         for variable in piece.term:
-            own = set(names_in(formula.variables[variable]))
-            if any(own & set(names_in(node)) for node in every if node.text != variable):
+            own = set(inputs_in(formula.variables[variable]))
+            if any(own & set(inputs_in(node)) for node in every if node.text != variable):
                 return False
             is_number = self.model.schema.shapes[variable] == ("",)
             if not is_number and not (variable in piece.contrasted and self.levels(variable)):
@@ -207,7 +212,10 @@ def sentences(
     model: Model, coef: Floats, target: Target, words: Words, wanted: Collection[str]
 ) -> dict[str, str]:
     """For those of the wanted coefficients that have one. With aliased columns none is safe."""
-    if np.isnan(coef[model.shown]).any():
+    # Where an absorbed factor takes a part of a term, its columns are not the whole of the effect.
+    taken = {*inputs_in(*model.formula.absorbed)} & {*inputs_in(*model.formula.predictors)}
+    # With instruments, a coefficient is no longer a difference between rows that are seen.
+    if np.isnan(coef).any() or taken or model.formula.instruments:
         return {}
     reader, found = _Reader(model, coef, words, target), dict[str, str]()
     for piece in model.layout.pieces:

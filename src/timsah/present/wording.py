@@ -13,6 +13,7 @@ from timsah.base.errors import Caution, require_choice
 from timsah.design.coding import INTERCEPT
 from timsah.formula.numerals import spell
 from timsah.formula.syntax import Name, Node
+from timsah.formula.terms import is_indicators
 from timsah.matrix.model import Model
 
 LANGUAGES = ("en", "tr")
@@ -75,7 +76,10 @@ class Words:
     def terms(self, model: Model) -> dict[str, str]:
         """What to call each listed coefficient."""
         names = []
-        for term in model.coding.spans:
+        for term, span in model.coding.spans.items():
+            if term and is_indicators(term[0]):
+                names += model.names[span.start : span.stop]
+                continue
             axes = reversed(model.coding.axes[term].items())
             parts = [
                 [bare(model.formula.variables[v]) + self.level(s) for s in a.suffixes]

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from timsah.base.errors import TimsahError
-from timsah.sources.columns import Column
+from timsah.sources.columns import Column, run_of, size_of
 from timsah.sources.convert import Cells, convert, kind_of
 from timsah.sources.reading import Reading
-from timsah.sources.source import Batch, Part, Request, Result, Source, typed_reading
+from timsah.sources.source import Batch, Part, Request, Result, Source, data_changed, typed_reading
 
 # Named as R's model frame names them. `.` in a formula leaves them out.
 ADDED_COLUMNS = {option: f"({option})" for option in ("weights", "subset", "cluster", "folds")}
@@ -48,6 +48,15 @@ def _computed(
     return _with_columns(makers, function, batch)[0]
 
 
+def _with_given(
+    given: Mapping[str, Column], function: Callable[[Batch], Result], batch: Batch
+) -> Result:
+    start, stop = batch.first_row, batch.first_row + batch.size
+    if any(size_of(column) < stop for column in given.values()):
+        raise data_changed()
+    return function(replace(batch, given={k: run_of(c, start, stop) for k, c in given.items()}))
+
+
 def _merged(merge: Callable[[Any, Any], Any], a: tuple[Any, int], b: tuple[Any, int]) -> Any:
     return merge(a[0], b[0]), a[1] + b[1]
 
@@ -57,8 +66,10 @@ class Added(Source):
 
     source: Source
     cells: Mapping[str, Cells]
+    given: Mapping[str, Column]  # values of whole expressions, by their text
 
     def __init__(self, source: Source, cells: Mapping[str, Cells]) -> None:
+        self.given = source.given if isinstance(source, Added) else {}
         if isinstance(source, Added):
             cells, source = {**source.cells, **cells}, source.source
         self.source, self.cells = source, cells
@@ -74,6 +85,13 @@ class Added(Source):
         """With numeric columns made from those that a request reads."""
         found = cls(source, {})
         found.computed, found.needed = computed, needed
+        return found
+
+    @classmethod
+    def giving(cls, source: Source, given: Mapping[str, Column]) -> "Added":
+        """With the values of some expressions."""
+        found = copy.copy(source) if isinstance(source, Added) else cls(source, {})
+        found.given, found.arguments = {**found.given, **given}, source.arguments
         return found
 
     def _on(self, source: Source) -> "Added":
@@ -135,6 +153,8 @@ class Added(Source):
         }
         if self.computed:  # they may need the others
             function = functools.partial(_computed, self.computed, function)
+        if self.given:
+            function = functools.partial(_with_given, self.given, function)
         return functools.partial(_with_columns, makers, function)
 
     def _require_length(self, rows: int) -> None:

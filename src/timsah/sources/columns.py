@@ -1,7 +1,8 @@
 """The two forms that a column takes: float64 numbers, or codes for labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 import polars as pl
@@ -45,6 +46,9 @@ class Style:
     base: int = 1
     numbered: bool = False  # columns are named by position, not by level
     columns: int | None = None  # how many contrasts to keep
+    # In place of contrasts: the levels that get no indicator, and the only ones that do.
+    references: tuple[str, ...] | None = None
+    kept: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,7 @@ class Labels:
 
 
 Column: TypeAlias = Numbers | Labels
+AnyColumn = TypeVar("AnyColumn", bound=Column)
 
 
 def strings(values: list[str] | tuple[str, ...] | list[str | None]) -> pl.Series:
@@ -187,6 +192,10 @@ def as_labels(column: Column) -> Labels:
     return Labels(codes.reshape(np.shape(column.values)), found.levels, found.style)
 
 
+@overload
+def rows_of(column: Numbers, rows: Integers) -> Numbers: ...
+@overload
+def rows_of(column: Labels, rows: Integers) -> Labels: ...
 def rows_of(column: Column, rows: Integers) -> Column:
     """Some rows of a column, copied."""
     if isinstance(column, Numbers):
@@ -236,6 +245,14 @@ def joined(first: Column, second: Column) -> Column:
     assert isinstance(second, Labels)
     levels, places = united(first.levels, second.levels)
     return Labels(np.concatenate([first.codes, second.lookup(places, -1)]), levels, first.style)
+
+
+def concatenated(parts: Sequence[AnyColumn]) -> AnyColumn:
+    """Many columns of one kind. Joining them by halves copies each row only a few times."""
+    if len(parts) == 1:
+        return parts[0]
+    half = len(parts) // 2
+    return cast(AnyColumn, joined(concatenated(parts[:half]), concatenated(parts[half:])))
 
 
 def is_missing(column: Column) -> np.ndarray:

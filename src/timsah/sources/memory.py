@@ -15,6 +15,7 @@ from timsah.sources.threads import thread_count
 
 MOST_ROWS = 1 << 19
 LEAST_ROWS = 1 << 12
+BY_LEVEL = 16  # times the copies, and twice the rows, for a pass that sums by many levels
 COPIED_ENTRIES = 1 << 20  # a batch's own memory, in doubles
 PRODUCTS_PER_BATCH = 1 << 32  # keeps Ctrl-C prompt
 WORTH_A_THREAD = 1 << 22  # products
@@ -26,10 +27,13 @@ def _is_copied(cells: Cells) -> bool:
     return cells.dtype != pl.Float64 or cells.has_nulls() or cells.n_chunks() > 1
 
 
-def batch_bounds(size: int, width: int, copied: int) -> list[int]:
+def batch_bounds(size: int, width: int, copied: int, by_level: bool = False) -> list[int]:
     """Where to cut a table so that threads share it evenly and copies stay small."""
     products = (width + 4) ** 2
-    rows = min(MOST_ROWS, COPIED_ENTRIES // (copied + 1), PRODUCTS_PER_BATCH // products)
+    most, room = (
+        (2 * MOST_ROWS, BY_LEVEL * COPIED_ENTRIES) if by_level else (MOST_ROWS, COPIED_ENTRIES)
+    )
+    rows = min(most, room // (copied + 1), PRODUCTS_PER_BATCH // products)
     count = -(-size // max(rows, min(LEAST_ROWS, MOST_ROWS)))
     if size * products > 2 * WORTH_A_THREAD and size > LEAST_ROWS:
         threads = min(thread_count(), size * products // WORTH_A_THREAD)
@@ -106,6 +110,8 @@ class MemorySource(Source):
         bounds = [0, self.size]
         if self.size > min(LEAST_ROWS, MOST_ROWS):
             copied = sum(_is_copied(self.cells(name)) for name in request.kinds) + request.derived
-            bounds = batch_bounds(self.size, len(request.kinds) + request.derived, copied)
+            bounds = batch_bounds(
+                self.size, len(request.kinds) + request.derived, copied, request.by_level
+            )
         for start, stop in itertools.pairwise(bounds):
             yield functools.partial(self.batch, start, stop, request)

@@ -34,6 +34,7 @@ class Request:
     # Columns to be written out again, each as a type, or as it stands if that is None.
     carried: Mapping[str, pl.DataType | None] = field(default_factory=dict)
     first_row: int | None = None  # if given, the batches' rows are numbered from it
+    by_level: bool = False  # whether it sums by many levels, which long batches merge less often
     locates: bool = False  # whether an error about a row should say where it is
 
     @property
@@ -45,6 +46,10 @@ class Request:
     def names(self) -> list[str]:
         """Every column that is wanted."""
         return list({**self.kinds, **self.carried})
+
+    def numbered(self) -> "Request":
+        """For a pass that needs its rows' numbers."""
+        return replace(self, first_row=self.first_row or 0)
 
     def deriving(self, count: int) -> "Request":
         """For a pass that makes this many further columns."""

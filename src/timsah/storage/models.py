@@ -9,6 +9,7 @@ import numpy as np
 
 from timsah.design.contrasting import contrasts_asked
 from timsah.design.frame import observations
+from timsah.design.lags import spacing_of
 from timsah.design.layout import Layout, Tables, lay_out
 from timsah.design.levels import Levels
 from timsah.design.schema import ModelSpec, ParsedSpec, Schema, parse
@@ -34,6 +35,7 @@ from timsah.storage.arrays import array_json, check, pair_json, read_array, read
 
 # These attributes are also keys of the format, so renaming one needs a migration.
 _STYLE = "declared numeric first baseline parts separator contrast base numbered columns".split()
+_LISTS = ("references", "kept")  # of a style too
 _INPUTS = ("counts", "totals", "spans")
 _NOTATION = ("decimal", "grouped", "sign", "order", "first_year", "zone", "missing")
 
@@ -53,7 +55,9 @@ def _sums(sums: CrossProducts) -> dict[str, Any]:
 
 
 def _style(style: Style) -> dict[str, Any]:
-    return {key: getattr(style, key) for key in _STYLE} | {"parts": list(map(_style, style.parts))}
+    return {key: getattr(style, key) for key in (*_STYLE, *_LISTS)} | {
+        "parts": list(map(_style, style.parts))
+    }
 
 
 def _reading(reading: Reading) -> dict[str, Any]:
@@ -72,6 +76,8 @@ def model_json(model: Model) -> dict[str, Any]:
         "formula": spec.formula,
         "weights": spec.weights,
         "subset": spec.subset,
+        "time": spec.time,
+        "unit": spec.unit,
         "required": spec.required,
         "contrasts": spec.contrasts,
         "columns": [[n, schema.kinds[n]] for n in schema.parsed.columns if n in schema.kinds],
@@ -136,6 +142,7 @@ def _read_sums(
 def _read_style(saved: dict[str, Any]) -> Style:
     nested: dict[str, Any] = {"first": tuple(map(str, saved["first"]))}
     nested["parts"] = tuple(map(_read_style, saved["parts"]))
+    nested |= {key: tuple(map(str, saved[key])) for key in _LISTS if saved.get(key) is not None}
     style = Style(**saved | nested)
     check(
         isinstance(style.base, int)
@@ -185,6 +192,8 @@ def _read_layout(saved: dict[str, Any]) -> Layout:
         saved["subset"],
         required=tuple(saved["required"]),
         contrasts=contrasts_asked(dict(saved.get("contrasts", ()))),
+        time=saved.get("time"),
+        unit=saved.get("unit"),
     )
     kinds = dict(saved["columns"])
     check(set(kinds.values()) <= set(get_args(Kind)))
@@ -198,6 +207,7 @@ def _read_layout(saved: dict[str, Any]) -> Layout:
     else:
         schema = _learnt_as_in_version_2(Schema(parsed, Reading(kinds), learnt))
     layout = lay_out(schema)
+    check(not parsed.lags or ((spacing := spacing_of(learnt)) and spacing.size > 0))
     check(json.loads(json.dumps(list(layout.products))) == saved["products"])
     observations(layout, Batch.empty(kinds))  # every expression must evaluate
     return layout
@@ -233,15 +243,21 @@ def read_model(saved: dict[str, Any]) -> Model:
     return Model.of(layout, stats)
 
 
+def indicators(table: dict[str, Any], model: Model, trailing: int = 0) -> int:
+    """A table's leading columns, which version 1 gave to each absorbed factor but the largest."""
+    others = sum(effect.size - 1 for effect in model.design.effects[1:])
+    return others * bool(table["hi"]["shape"][-1] > model.coding.width + trailing)
+
+
 def read_least_squares(saved: dict[str, Any]) -> LeastSquares:
     """What `least_squares_json` wrote."""
     model, refinement = read_model(saved), None
     check(0 <= saved["tol"] < 1)
     if second := saved["second_pass"]:
-        count, size, layout = len(second["columns"]), model.coding.width + 1, model.layout
-        width = len(layout.products) + count
+        count, layout = len(second["columns"]), model.layout
+        width, skipped = len(layout.products) + count, indicators(second["basis"], model, 1)
         sums = _read_sums(second["sums"], width, layout.tables(count), model.stats.levels)
-        refinement = Refinement(
-            np.array(second["columns"], int), read_pair(second["basis"], count, size), sums
-        )
+        basis = read_pair(second["basis"], count, skipped + model.coding.width + 1)[:, skipped:]
+        columns = np.array(second["columns"], int) - skipped
+        refinement = Refinement(columns, basis, sums) if columns.min() >= 0 else None
     return LeastSquares.of(model, saved["tol"], refinement)

@@ -31,7 +31,7 @@ class Fitted(Protocol):
 
 def columns_named(model: Model, names: Sequence[str], option: str) -> list[int]:
     """The columns of these coefficients."""
-    known = {name: model.coding.hidden + j for j, name in enumerate(model.names)}
+    known = {name: j for j, name in enumerate(model.names)}
     for name in names:
         if name not in known:
             raise TimsahError(

@@ -158,6 +158,7 @@ def _start(problem: Problem, settings: Settings, random: np.random.Generator) ->
 def problem_of(fit: LeastSquares, settings: Settings) -> Problem:
     """The cost, in the coordinates that the settings call for."""
     model = fit.model
+    model.require_no_instruments("Descent")
     if model.formula.absorbed:
         raise TimsahError(
             "Descent moves every coefficient, so write the factors after '|' as terms."

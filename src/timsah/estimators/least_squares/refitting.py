@@ -7,13 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from timsah.base.errors import TimsahError, listing, warn
+from timsah.base.errors import TimsahError, listing, shorten, warn
 from timsah.design.contrasting import still_used
-from timsah.design.layout import lay_out
+from timsah.design.layout import Product, lay_out
 from timsah.design.positions import positions_of
 from timsah.design.schema import ModelSpec, ParsedSpec, Schema, like_the_fit, parse
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares, solve
+from timsah.formula.parser import parse_expression
 from timsah.formula.syntax import label
+from timsah.formula.terms import parse_formula
 from timsah.matrix.model import Model
 from timsah.matrix.refinement import carried_on, short_of_digits
 from timsah.matrix.sufficient import merge, summarise
@@ -26,7 +28,8 @@ def _same_rows(model: Model, new: ParsedSpec) -> bool:
 
     def fixed_parts(parsed: ParsedSpec) -> tuple[object, ...]:
         formula = parsed.formula
-        return formula.response, formula.offsets, formula.absorbed, parsed.weights, parsed.subset
+        own = formula.response, formula.offsets, formula.absorbed_labels
+        return *own, parsed.weights, parsed.subset, parsed.time, parsed.unit
 
     before, after = set(old.nodes), set(new.nodes)
     covered = after == before if model.stats.missing else after <= before
@@ -62,6 +65,24 @@ def on_the_same_rows(fit: LeastSquares, formula: str) -> LeastSquares:
     )
 
 
+def first_stage(fit: LeastSquares, response: str, product: Product | None) -> LeastSquares:
+    """Of an endogenous column, on the same rows. If it is a numeric column, no row is read."""
+    model, formula = fit.model, fit.model.formula
+    plain = replace(
+        formula, response=parse_expression(response, "A response"), offsets=(), instruments=()
+    )
+    text = plain.spelt_out([*formula.instruments, *formula.terms])
+    required = (*model.spec.required, *formula.variables) if model.stats.missing else ()
+    spec = still_used(replace(model.spec, formula=text, required=required), parse_formula(text, ()))
+    parsed, schema = parse(spec, model.schema.parsed.columns), model.schema
+    layout = lay_out(Schema(parsed, schema.reading.only(parsed.uses.names), schema.learnt))
+    with contextlib.suppress(KeyError):
+        if product is not None:
+            stats = replace(model.stats.restricted(model.layout, layout, product), order=None)
+            return solve(Model.of(layout, stats, model.source), fit.tol)
+    return least_squares(spec, model.rows("This first stage"), fit.tol, schema.learnt)
+
+
 def _require_digits(old: LeastSquares, new: LeastSquares) -> None:
     """Refuse a fit that needs a second pass over rows that are gone."""
     names, old_names = new.model.coding.names, old.model.coding.names
@@ -83,6 +104,11 @@ def _require_digits(old: LeastSquares, new: LeastSquares) -> None:
 
 def _extended(fit: LeastSquares, source: Source) -> LeastSquares:
     layout = fit.model.layout
+    if lags := layout.schema.parsed.lags:
+        raise TimsahError(
+            f"A fit with {shorten(lags[0].text)} cannot be extended: the first new rows would need "
+            "the last old ones, which it does not hold. Fit all the rows together."
+        )
     source, request = like_the_fit(source, layout.request)
     if positions := positions_of(layout.schema.parsed.subset):
         if not positions.are_dropped:

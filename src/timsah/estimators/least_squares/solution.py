@@ -12,6 +12,7 @@ from timsah.design.schema import ModelSpec
 from timsah.expressions.learners import Learnt
 from timsah.matrix.estimability import Estimability
 from timsah.matrix.groups import group_totals, without_own_baselines
+from timsah.matrix.instruments import Instrumented
 from timsah.matrix.model import Model, build_model
 from timsah.matrix.predictor import LinearPredictor
 from timsah.matrix.refinement import Refinement, refined, refinement_of
@@ -33,12 +34,16 @@ class LeastSquares:
     regression: Regression
     tol: float
     refinement: Refinement | None
+    instrumented: Instrumented | None = None
 
     @classmethod
     def of(
         cls, model: Model, tol: float = 0.0, refinement: Refinement | None = None
     ) -> "LeastSquares":
         """From the Gram matrix, and from a second pass if one was made. It reads no rows."""
+        if model.wide is not None:
+            instrumented = Instrumented.of(model, tol)
+            return cls(model, instrumented.second, tol, None, instrumented)
         by_group = bool(model.layout.by)
         allowed = (
             without_own_baselines(model.layout, model.stats, model.coding) if by_group else None
@@ -50,7 +55,12 @@ class LeastSquares:
 
     def on(self, source: Source | None) -> "LeastSquares":
         """With another source of the same rows, or with none."""
-        return replace(self, model=replace(self.model, source=source))
+        model = replace(self.model, source=source)
+        return replace(
+            self,
+            model=model,
+            instrumented=self.instrumented and replace(self.instrumented, model=model),
+        )
 
     @property
     def scaling(self) -> Scaling:
@@ -117,6 +127,8 @@ class LeastSquares:
 def solve(model: Model, tol: float = 0.0) -> LeastSquares:
     """With a second pass, if one left digits at risk and the rows are at hand."""
     first = LeastSquares.of(model, tol)
+    if first.instrumented:
+        return first
     second = model.source and refinement_of(model, first.regression, first.df_residual > 0)
     return LeastSquares.of(model, tol, second) if second else first
 

@@ -33,7 +33,8 @@ class Options:
 
     def penalty_of(self, model: Model) -> Penalty:
         """Absorbed factors are always free."""
-        coding, free = model.coding, np.arange(model.coding.width) < model.coding.hidden
+        model.require_no_instruments("A penalty")
+        coding, free = model.coding, np.zeros(model.coding.width, bool)
         for name in self.free:
             if (term := term_named(model.schema, name)) is None:
                 advice = suggest(name, model.formula.labels, "terms")

@@ -65,7 +65,7 @@ class Errors:
 
 
 def _errors(penalty: Penalty, penalties: Floats, count: int, split: Split) -> tuple[float, Floats]:
-    training, held = split.training, split.held_out
+    training, held = split.grams()
     slopes = Standardised(training, penalty).path(penalties, count)
     combinations = np.column_stack([-slopes, np.ones(len(slopes))])
     squares = ((combinations @ scatter(held, training, penalty.is_centred)) * combinations).sum(

@@ -1,89 +1,103 @@
 """The clustered sandwich. Its meat is Σ s s', where s sums w r x over one cluster's rows.
 
-The small-sample correction is fixest's: G / (G - 1) × (n - 1) / (n - k), for G clusters.
+In two or three ways, the meats of each are added, and those of their combinations taken away again
+(Cameron, Gelbach and Miller). The small-sample correction is fixest's:
+G / (G - 1) × (n - 1) / (n - k), where G is the least number of clusters in any way.
 """
 
 import functools
+import itertools
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from timsah.base.arrays import Floats, Integers
+from timsah.base.arrays import Integers, Mask
 from timsah.base.errors import TimsahError, shorten
-from timsah.base.folds import Fold
-from timsah.design.grouping import Grouping
-from timsah.estimators.least_squares.solution import LeastSquares
-from timsah.inference.covariance.classical import robust
-from timsah.inference.covariance.covariance import Covariance, Label
+from timsah.base.folds import Fold, Pile
+from timsah.design.grouping import Grouping, ways_of
+from timsah.design.levels import Levels
+from timsah.inference.covariance.cluster_counts import Tally
+from timsah.inference.covariance.covariance import Label, Sandwiches
+from timsah.inference.covariance.equations import PURPOSE, Equations
 from timsah.matrix.passes import scan
 from timsah.matrix.predictor import Residuals
-from timsah.matrix.scores import Scores
-from timsah.matrix.variance import VarianceMatrix
+from timsah.matrix.scores import Scorer, Scores
 from timsah.sources.source import Source
 
-_PURPOSE = "A robust covariance"
+
+def _clusters(ways: Sequence[Grouping], residuals: Residuals) -> list[tuple[Integers, Levels]]:
+    matrix, found = residuals.matrix, []
+    for way in ways:
+        if (text := way.given.text) in matrix.codes:
+            found.append((matrix.codes[text], matrix.design.levels[text]))
+            continue
+        labels = way.labels(residuals.frame.scope.batch)
+        if (codes := labels.codes).min(initial=0) < 0:
+            way.require(residuals.counted & (codes < 0), "cluster")
+            codes = np.maximum(codes, 0)
+        found.append((codes, Levels(labels.levels, labels.style)))
+    return found
 
 
-def _scores(grouping: Grouping, residuals: Residuals) -> Scores:
-    clusters = grouping.labels(residuals.frame.scope.batch)
-    grouping.require(residuals.counted & (clusters.codes < 0), "cluster")
-    return Scores.of(residuals, clusters)
+def _tally(ways: Sequence[Grouping], gone: Mapping[str, Mask], rows: Residuals) -> Pile[Tally]:
+    return Pile((Tally.of(rows, _clusters(ways, rows), gone),))
 
 
-def _scores_by_cluster(fit: LeastSquares, cluster: str, source: Source) -> Scores:
-    grouping, source, reading = Grouping.of(cluster, "cluster", source, fit.model.schema.reading)
-    fold: Fold[Residuals, Scores] = Fold(functools.partial(_scores, grouping))
-    request = replace(fit.model.request, reading=reading)
-    return scan(fit.on(source).model, fit.predictor, fold, _PURPOSE, request)
+def _scores(
+    ways: Sequence[Grouping], scorer: Scorer, tallies: bool, residuals: Residuals
+) -> tuple[Pile[Scores], Pile[Tally] | None]:
+    by = _clusters(ways, residuals)
+    tally = Pile((Tally.of(residuals, by, {}),)) if tallies else None
+    return Pile((Scores.of(scorer, residuals, by),)), tally
 
 
-def _distinct(codes: Integers) -> int:
-    return int(np.count_nonzero(np.bincount(codes)))
+def _summed(equations: Equations, cluster: str, source: Source) -> tuple[list[Scores], Tally]:
+    model, ways = equations.model, []
+    reading = model.schema.reading
+    for text in ways_of(cluster, source.names):
+        way, source, reading = Grouping.of(text, "cluster", source, reading)
+        ways.append(way)
+    model, request = replace(model, source=source), replace(model.request, reading=reading)
+    scorer = Scorer.of(model.gram.absorbed)
+    folds: list[Fold[Residuals, Any]] = [
+        Fold(functools.partial(_scores, ways, scorer, k == 0)) for k in range(len(equations.each))
+    ]
+    results = replace(equations, model=model).scan(folds, replace(request, by_level=True))
+    tally = results[0][1].whole
+    if gone := tally.peeled(model.design):
+        fold: Fold[Residuals, Pile[Tally]] = Fold(functools.partial(_tally, ways, gone))
+        tally = scan(model, equations.predictor, fold, PURPOSE, request).whole
+    return [scores.whole for scores, _ in results], tally
 
 
-def _fixest_counts(
-    clusters: Integers, absorbed: Integers, rows: Floats, slopes: int
-) -> tuple[float, int, int]:
-    """n, k and G.
-
-    Rows alone in an absorbed level tell nothing, and do not count. Nor do the levels of a factor
-    that lies within the clusters.
-    """
-    while len(absorbed):
-        alone = np.any([np.bincount(levels, rows)[levels] == 1 for levels in absorbed], axis=0)
-        if not np.any(alone) or np.all(alone):
-            break
-        clusters, absorbed, rows = clusters[~alone], absorbed[:, ~alone], rows[~alone]
-    parameters = slopes + bool(len(absorbed))
-    for levels in absorbed:
-        home = np.zeros(levels.max() + 1, clusters.dtype)
-        home[levels] = clusters
-        if (home[levels] != clusters).any():
-            parameters += _distinct(levels) - 1
-    return rows.sum(), parameters, _distinct(clusters)
+def cluster_label(kind: str, cluster: str, counts: Sequence[int], mended: bool) -> Label:
+    """`mended` says that the matrix was not positive semi-definite."""
+    details = {"kind": kind, "name": cluster, "counts": tuple(counts), "mended": mended}
+    return Label("clustered", details | {"count": " × ".join(map(str, counts))})
 
 
-def with_matrix(
-    fit: LeastSquares, sandwich: VarianceMatrix, kind: str, cluster: str, count: int
-) -> Covariance:
-    """From a sandwich that is already made. Its tests have G - 1 degrees of freedom."""
-    details = {"kind": kind, "name": cluster, "count": count}
-    return robust(fit, sandwich, count - 1, Label("clustered", details))
-
-
-def clustered(fit: LeastSquares, kind: str, cluster: str) -> Covariance:
+def clustered(equations: Equations, kind: str, cluster: str) -> Sandwiches:
     """With the kind HC0, only G / (G - 1) corrects it."""
-    model = fit.model
-    scores = model.rows(_PURPOSE).attempt(functools.partial(_scores_by_cluster, fit, cluster))
-    slopes = int(fit.regression.independent[model.shown].sum())
-    rows, parameters, count = _fixest_counts(*scores.tally(model.design), slopes)
-    if count < 2:
+    model = equations.model
+    every, tally = model.rows(PURPOSE).attempt(functools.partial(_summed, equations, cluster))
+    counts, found, mended = [len(seen) for seen in tally.seen], [], []
+    if (least := min(counts)) < 2:
         raise TimsahError(
             f"The cluster {shorten(cluster)!r} has a single value in the fitted rows, and "
             "clustered errors need at least two clusters. Use vcov='HC1' without cluster."
         )
-    adjustment = count / (count - 1) if fit.df_residual > 0 else np.nan
-    if kind != "HC0":
-        adjustment *= (rows - 1) / max(rows - parameters, 1)
-    meat = scores.outer_products(model.design, model.gram.absorbed)
-    return with_matrix(fit, fit.regression.inverse.sandwich(meat, adjustment), kind, cluster, count)
+    ways = range(len(counts))
+    subsets = [chosen for size in ways for chosen in itertools.combinations(ways, size + 1)]
+    for equation, scores in zip(equations.each, every, strict=True):
+        adjustment = least / (least - 1) if equation.df_residual > 0 else np.nan
+        if kind != "HC0":
+            parameters = equation.slopes + tally.absorbed_parameters(model.design)
+            adjustment *= (tally.rows - 1) / max(tally.rows - parameters, 1)
+        meats = (scores.meat(each) if len(each) % 2 else -scores.meat(each) for each in subsets)
+        matrix = equation.bread.around(functools.reduce(operator.add, meats), adjustment)
+        found.append(matrix.semidefinite() if len(counts) > 1 else matrix)
+        mended.append(found[-1] is not matrix)
+    return found, cluster_label(kind, cluster, counts, mended[0])

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,19 @@ class Label:
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
+# The matrices of a fit and of any first stages, and what they are called.
+Sandwiches: TypeAlias = tuple[list[VarianceMatrix], Label]
+
+
+class Strength(NamedTuple):
+    """The F test that the instruments have no part in an endogenous column."""
+
+    name: str
+    statistic: float
+    df: int
+    df_residual: int
+
+
 @dataclass(frozen=True, eq=False)
 class Covariance:
     """Of the coefficients. A variance that is under `floor`'s tells nothing, and is NaN."""
@@ -30,6 +43,7 @@ class Covariance:
     df: Any  # of its t and F tests
     label: Label
     floor: VarianceMatrix | None = None
+    strengths: tuple[Strength, ...] = ()  # of the first stages, under the same kind of errors
 
     @functools.cached_property
     def only_rounding(self) -> Mask:

@@ -7,43 +7,43 @@ import functools
 
 import numpy as np
 
-from timsah.base.folds import Fold
-from timsah.estimators.least_squares.solution import LeastSquares
-from timsah.inference.covariance.classical import robust
-from timsah.inference.covariance.covariance import Covariance, Label
+from timsah.base.folds import Fold, Pile
+from timsah.inference.covariance.covariance import Label, Sandwiches
+from timsah.inference.covariance.equations import Equations
 from timsah.inference.influence import Leverage
-from timsah.matrix.gram import Gram
-from timsah.matrix.passes import scan
+from timsah.matrix.absorption import Absorbed
 from timsah.matrix.predictor import Residuals
-from timsah.matrix.variance import VarianceMatrix
+from timsah.matrix.sandwich import weighted_meat, weighted_sums
+from timsah.matrix.scores import pulls
 from timsah.numerics.sums import CrossProducts
 
 POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 - h
 
 
-def _meat(leverage: Leverage | None, power: int, residuals: Residuals) -> tuple[CrossProducts, int]:
-    weights, undefined = np.square(residuals.scaled * residuals.weights), 0
+def _meat(
+    leverage: Leverage | None, power: int, absorbed: Absorbed | None, residuals: Residuals
+) -> tuple[Pile[CrossProducts], int]:
+    weights, undefined = np.square(pulls(residuals)), 0
     if leverage is not None:
         room = 1 - leverage(residuals)
         undefined = int(np.count_nonzero(room == 0))
         weights /= np.where(room > 0, room if power == 1 else room * room, 1.0)
-    uncounted = ~residuals.counted
-    weights[uncounted] = 0.0
-    return residuals.matrix.without(uncounted).cross_products(weights), undefined
+    matrix = residuals.matrix.without(~residuals.counted)
+    return Pile((weighted_sums(matrix, weights, absorbed),)), undefined
 
 
-def with_matrix(fit: LeastSquares, sandwich: VarianceMatrix, kind: str) -> Covariance:
-    """From a sandwich that is already made."""
-    return robust(fit, sandwich, fit.df_residual, Label("robust", {"kind": kind}))
-
-
-def heteroskedastic(fit: LeastSquares, kind: str) -> Covariance:
+def heteroskedastic(equations: Equations, kind: str) -> Sandwiches:
     """Of one of the kinds in POWERS."""
-    model, power = fit.model, POWERS[kind]
-    each = functools.partial(_meat, Leverage.of(fit) if power else None, power)
-    sums, undefined = scan(model, fit.predictor, Fold(each), "A robust covariance")
-    adjustment = fit.nobs / max(fit.df_residual, 1) if kind == "HC1" else 1.0
-    if undefined or fit.df_residual <= 0:
-        adjustment = np.nan
-    meat = Gram.of(model.design, sums).xwx(centres=model.gram.absorbed)
-    return with_matrix(fit, fit.regression.inverse.sandwich(meat, adjustment), kind)
+    model, power, absorbed = equations.model, POWERS[kind], equations.model.gram.absorbed
+    leverages = (each.leverage(model) if power else None for each in equations.each)
+    results = equations.scan(
+        [Fold(functools.partial(_meat, h, power, absorbed)) for h in leverages]
+    )
+    found = []
+    for equation, (sums, undefined) in zip(equations.each, results, strict=True):
+        adjustment = model.stats.nobs / max(equation.df_residual, 1) if kind == "HC1" else 1.0
+        if undefined or equation.df_residual <= 0:
+            adjustment = np.nan
+        meat = weighted_meat(model.design, sums.whole, absorbed)
+        found.append(equation.bread.around(meat, adjustment))
+    return found, Label("robust", {"kind": kind})

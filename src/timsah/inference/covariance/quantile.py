@@ -133,7 +133,7 @@ def quantile_covariances(
             densities[tau] = density
     each = functools.partial(_sums, list(densities.values()), mean_weight)
     squared, sums = scan(model, start.predictor, Fold(each), PURPOSE)
-    meat = (Gram.of(model.design, squared) if squared else model.gram).xwx()
+    meat = (Gram.of(model.design, squared) if squared else model.gram).xwx
     found, lost = {}, np.zeros(model.gram.width, bool)
     for (tau, density), products in zip(densities.items(), sums, strict=True):
         bread = Regression.of(Gram.of(model.design, products), allowed=start.regression.independent)

@@ -23,7 +23,7 @@ from timsah.matrix.level_averages import LevelAverages
 from timsah.matrix.model import Model
 from timsah.matrix.model_matrix import ModelMatrix
 from timsah.matrix.predictor import LinearPredictor
-from timsah.sources.columns import Column, Labels, repeated, rows_of, size_of
+from timsah.sources.columns import Column, Labels, Numbers, repeated, rows_of, size_of
 from timsah.sources.source import Batch
 
 _ROWS_AT_ONCE, _MOST_RUN = 1 << 17, 1 << 22
@@ -91,23 +91,24 @@ class Averager:
 
     @functools.cached_property
     def _inputs(self) -> dict[str, Column]:
-        """With the absorbed factors, which are averaged over too."""
+        """With a stand-in for each absorbed factor, whose effects are averaged apart."""
         model, found = self.model, {key: each.values for key, each in self.grid.items()}
         for name, node in model.schema.parsed.groupings.items():
             levels = model.design.levels[name]
-            count = len(levels) if name in model.coding.hidden_spans else 1
             found.setdefault(
-                node.text, Labels(np.arange(count), levels.names[:count], levels.style)
+                node.text, Labels(np.zeros(1, np.int32), levels.names[:1], levels.style)
             )
+            found |= {
+                slope.text: Numbers(np.zeros(1)) for slope in model.formula.slopes.get(name, ())
+            }
         return found
 
     @functools.cached_property
     def _groups(self) -> dict[tuple[tuple[str, ...], bool], list[range]]:
         """The terms' columns, by what they are averaged over and whether they vary by cell."""
         model, groups = self.model, defaultdict(list)
-        formula, groupings = model.formula, model.schema.parsed.groupings
+        formula = model.formula
         terms = [([formula.variables[v] for v in t], s) for t, s in model.coding.spans.items()]
-        terms += [([groupings[name]], span) for name, span in model.coding.hidden_spans.items()]
         terms = [(nodes, span) for nodes, span in terms if span] + [([*formula.offsets], _OFFSET)]
         for nodes, span in terms:
             keys = {key for node in nodes for key in _keys(node, self._inputs)}
@@ -156,8 +157,7 @@ class Averager:
     @functools.cached_property
     def _levels(self) -> LevelAverages | None:
         model = self.model
-        followed = [*range(model.coding.hidden), *self.followed]
-        return LevelAverages.of(model.gram, followed) if model.gram.absorbed else None
+        return LevelAverages.of(model.gram, self.followed) if model.gram.absorbed else None
 
     def __call__(self, size: int, cells: Mapping[str, Column]) -> Averages:
         """For `size` cells, given each one's value of each varying dimension."""

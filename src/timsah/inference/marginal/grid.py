@@ -17,9 +17,9 @@ import polars as pl
 from timsah.base.errors import TimsahError, shorten, suggest
 from timsah.design.schema import LOGICAL, like_the_fit, spellings
 from timsah.expressions.ordering import shown
+from timsah.expressions.times import inputs_in, is_lag
 from timsah.expressions.vocabulary import own_column
-from timsah.formula import syntax
-from timsah.formula.syntax import Name, Node, label, names_in
+from timsah.formula.syntax import Name, Node, label
 from timsah.inference.levels import restored
 from timsah.matrix.model import Model
 from timsah.sources.columns import (
@@ -111,13 +111,13 @@ def _at_its_mean(model: Model, node: Node) -> Column | None:
 
 def _stands_alone(model: Model, variable: Node, given: Collection[str]) -> bool:
     """Whether a factor such as `cut(age, 3)` takes its own levels, and not its columns' values."""
-    schema, names = model.schema, set(names_in(variable))
+    schema, names = model.schema, set(inputs_in(variable))
     if schema.shapes.get(variable.text, ()) not in (None, LOGICAL):
         return False
     if own_column(variable) or names & {*given, *schema.factor_columns}:
         return False
     numeric = (v for v in schema.formula.predictors if schema.shapes[v.text] not in (None, LOGICAL))
-    return not schema.is_logical(variable) or names.isdisjoint(names_in(*numeric))
+    return not schema.is_logical(variable) or names.isdisjoint(inputs_in(*numeric))
 
 
 def reference_grid(
@@ -125,15 +125,17 @@ def reference_grid(
 ) -> dict[str, Dimension]:
     """By each one's text. `typical` has a value for any column that the summary knows none for."""
     schema = model.schema
-    fixed = {node.name for node in given if isinstance(node, Name)}
+    fixed = {label(node) for node in given if isinstance(node, Name) or is_lag(node)}
 
     def inputs(node: Node) -> Iterator[tuple[Node, Column | None]]:
         if node in given:
             yield node, given[node]
-        elif node.text in schema.numeric_inputs and fixed.isdisjoint(names_in(node)):
+        elif node.text in schema.numeric_inputs and fixed.isdisjoint(inputs_in(node)):
             yield node, _at_its_mean(model, node)
         elif _stands_alone(model, node, fixed):
             yield node, _levels(model, node.text)
+        elif is_lag(node):
+            yield node, None
         elif not isinstance(node, Name):
             yield from (found for child in node.children for found in inputs(child))
         elif node.name in schema.factor_columns:
@@ -157,7 +159,7 @@ def reference_grid(
             if (values := values or (typical or {}).get(label(node))) is None:
                 raise TimsahError(
                     f"The fit holds no usual value of {shorten(label(node))!r}. Give one, as in "
-                    f"at={{{names_in(node)[0]!r}: ...}}."
+                    f"at={{{next(iter(inputs_in(node)))!r}: ...}}."
                 )
             grid[node.text] = Dimension(
                 node, values, node.text not in schema.numeric_inputs, node in given
@@ -169,15 +171,15 @@ def node_named(model: Model, name: object, as_column: bool = False) -> Node:
     """The column or the factor that an argument names."""
     schema, formula = model.schema, model.formula
     used = [*formula.predictors, *formula.offsets]
-    columns = [column for column in names_in(*used) if column in schema.kinds]
+    columns = {n: node for n, node in inputs_in(*used).items() if n in schema.kinds or is_lag(node)}
     factors = [v for v in formula.predictors if schema.shapes[v.text] in (None, LOGICAL)]
     for variable in factors:
         if name == variable.text:
             return own_column(variable) or variable
-    if name in columns:
-        users = [variable for variable in used if name in names_in(variable)]
+    if isinstance(name, str) and name in columns:
+        users = [variable for variable in used if name in inputs_in(variable)]
         is_whole = len(users) == 1 and not as_column and _stands_alone(model, users[0], ())
-        return users[0] if is_whole else syntax.name(str(name))
+        return users[0] if is_whole else columns[name]
     if any(name in spellings(factor) for factor in formula.absorbed):
         raise TimsahError(
             f"{shorten(str(name))!r} is absorbed after |, so its levels have no standard errors. "
@@ -209,7 +211,7 @@ def position_of(dimension: Dimension, level: object, option: str) -> int:
 
 def values_at(model: Model, at: Mapping[str, Any]) -> dict[Node, Column]:
     """The option `at`, checked."""
-    found, schema = {}, model.schema
+    found, schema = dict[Node, Column](), model.schema
     for name, values in at.items():
         node = node_named(model, name, as_column=True)
         is_list = (
@@ -220,6 +222,11 @@ def values_at(model: Model, at: Mapping[str, Any]) -> dict[Node, Column]:
         listed = list(values) if is_list else [values]
         if not listed or not all(isinstance(value, Hashable) for value in listed):
             raise TimsahError(f"at must give {shorten(name)!r} a value, or a list of values.")
+        if is_lag(node) and node.text in schema.numeric_inputs:
+            if not all(isinstance(value, numbers.Real) for value in listed):
+                raise TimsahError(f"at must give {shorten(name)!r} numbers.")
+            found[node] = Numbers(np.array(listed, np.float64))
+            continue
         is_column = isinstance(node, Name)
         if not is_column or label(node) in schema.factor_columns:
             every = (
@@ -240,4 +247,8 @@ def values_at(model: Model, at: Mapping[str, Any]) -> dict[Node, Column]:
 
 def own_levels(model: Model, nodes: Iterable[Node]) -> dict[Node, Column]:
     """A factor that is asked about by its text takes its levels, whatever its columns hold."""
-    return {node: _levels(model, node.text) for node in nodes if not isinstance(node, Name)}
+    return {
+        node: _levels(model, node.text)
+        for node in nodes
+        if not isinstance(node, Name) and node.text not in model.schema.numeric_inputs
+    }

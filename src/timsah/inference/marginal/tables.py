@@ -13,6 +13,7 @@ from timsah.base import limits
 from timsah.base.arrays import Floats, Integers
 from timsah.base.errors import TimsahError, listing, require_choice, shorten
 from timsah.design.schema import LOGICAL
+from timsah.expressions.times import is_lag
 from timsah.formula.syntax import Name, Node, label
 from timsah.inference.distributions import t_multiplier
 from timsah.inference.estimates import Estimates
@@ -184,7 +185,7 @@ def slopes(estimates: Estimates, name: str, by: Names, at: Any, level: float) ->
     """
     model = estimates.model
     node, inputs = node_named(model, name), model.stats.inputs
-    if not isinstance(node, Name) or node.text not in inputs.names:
+    if not (isinstance(node, Name) or is_lag(node)) or node.text not in inputs.names:
         raise TimsahError(
             f"{shorten(label(node))!r} is a factor here, so it has no slope. Use means()."
         )

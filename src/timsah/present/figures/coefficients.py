@@ -27,7 +27,7 @@ def height_for(count: int) -> float:
 
 def common_scale(model: Model, tidy: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
     """Per standard deviation of each column, if their units differ greatly; and whether they do."""
-    spreads = dict(zip(model.names, model.gram.spreads(centred=True)[model.shown], strict=True))
+    spreads = dict(zip(model.names, model.gram.spreads(centred=True), strict=True))
     scale = pl.Series([spreads[term] for term in tidy["term"]], dtype=pl.Float64)
     numbers = pl.col("^(estimate|conf_low|conf_high)$")
     reach = np.nanmax(np.abs(tidy.select(numbers).to_numpy()), axis=1)

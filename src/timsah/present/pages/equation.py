@@ -25,7 +25,7 @@ def equation(
     model: Model, coefficients: Coefficients, shown: Collection[str], words: Words
 ) -> list[tuple[str, str, str]]:
     """Each part's sign, number and name. Coefficients that are aliased or 0 have none."""
-    values, sizes = coefficients.values[model.shown], model.gram.spreads(centred=False)[model.shown]
+    values, sizes = coefficients.values, model.gram.spreads(centred=False)
     known = [each for each in zip(model.names, values, sizes, strict=True) if abs(each[1]) > 0]
     names, allowed = words.terms(model), _allowance(model, coefficients) / max(len(known), 1)
     parts = []

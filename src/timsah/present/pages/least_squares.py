@@ -15,6 +15,13 @@ def _lead(fit: LeastSquares, glance: Mapping[str, Any]) -> Phrase:
     formula, share = fit.model.formula, glance["r_squared"]
     if fit.df_residual <= 0:
         return Phrase("lead_saturated", {"count": int(fit.rank)})
+    if fit.instrumented:
+        sides = (
+            ", ".join(formula.sum_of(each)) for each in (formula.endogenous, formula.instruments)
+        )
+        return Phrase(
+            "lead_instruments", dict(zip(("endogenous", "instruments"), sides, strict=True))
+        )
     if not formula.intercept or math.isnan(share):
         return Phrase("lead_plain")
     share = min(math.floor(1000 * share + 0.5) / 10, 100.0 if fit.is_perfect else 99.9)
@@ -31,6 +38,9 @@ def _measures(covariance: Covariance, glance: Mapping[str, Any]) -> Iterator[Mea
         blanks = {"df": int(glance["df"]), "df_residual": int(covariance.df)}
         yield Measure(Phrase("f_test", blanks), glance["statistic"])
         yield Measure(Phrase("f_p_value"), glance["p_value"])
+    yield from (
+        Measure(Phrase("stage_f", {"name": s.name}), s.statistic) for s in covariance.strengths
+    )
     yield from (
         Measure(Phrase(key), glance[key], 6) for key in ("aic", "bic") if math.isfinite(glance[key])
     )

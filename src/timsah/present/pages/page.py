@@ -34,6 +34,7 @@ def command(model: Model, verb: str | None, function: str, options: Mapping[str,
     contrasts: Any = dict(spec.contrasts)
     contrasts = contrasts[EVERY_FACTOR] if list(contrasts) == [EVERY_FACTOR] else contrasts
     given = {"weights": spec.weights, "subset": subset, "contrasts": contrasts or None, **options}
+    given |= {"time": spec.time, "unit": spec.unit}
     given = {name: value for name, value in given.items() if value is not None}
     if verb is None or model.source is None or not model.source.arguments:
         return (

@@ -77,7 +77,7 @@ def _statistics(each: Sequence[Compared]) -> dict[str, list[str]]:
     rows |= {
         name: [c.statistics.get(name, "") for c in each] for c in each for name in c.statistics
     }
-    absorbed = [[node.text for node in column.model.formula.absorbed] for column in each]
+    absorbed = [column.model.formula.absorbed_labels for column in each]
     for name in (name for names in absorbed for name in names):
         rows[f"Absorbed: {name}"] = ["yes" if name in names else "no" for names in absorbed]
     codings = [", ".join(sorted(set(column.model.design.contrasts.values()))) for column in each]

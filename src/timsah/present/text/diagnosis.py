@@ -10,6 +10,7 @@ from timsah.formula.numerals import spell
 from timsah.inference.covariance.covariance import Covariance
 from timsah.inference.diagnostics import INFLUENCE, KEYS, LEVERAGE
 from timsah.inference.estimates import Estimates
+from timsah.inference.instruments import HAUSMAN, LEAST_STRENGTH, SARGAN
 from timsah.inference.residual_tests import levene_groups
 from timsah.matrix.model import Model
 from timsah.present.text import numbers
@@ -32,13 +33,24 @@ def _advice(model: Model, covariance: Covariance, key: str) -> str | None:
             else "advice_spread"
         )
     if key == "order":
-        return "advice_clustered" if errors == "clustered" else "advice_order"
+        known = {"clustered": "advice_clustered", "nw": "advice_serial", "dk": "advice_serial"}
+        return known.get(errors, "advice_order")
     return None
+
+
+def _of_instruments(row: dict[str, Any], words: Words) -> tuple[str, bool]:
+    key = {HAUSMAN: "hausman", SARGAN: "sargan"}.get(row["test"], "strength")
+    if math.isnan(row["p_value"]):
+        return words("no_spare" if key == "sargan" and not row["df"] else "untestable"), False
+    found = row["statistic"] < LEAST_STRENGTH if key == "strength" else row["p_value"] < SIGNIFICANT
+    return words(f"{key}_{'fault' if found else 'fine'}"), found
 
 
 def _meaning(
     model: Model, covariance: Covariance, row: dict[str, Any], swayed: bool, words: Words
 ) -> tuple[str, bool]:
+    if model.formula.instruments:
+        return _of_instruments(row, words)
     key, name = KEYS[row["test"]], row.get("row_name")
     blanks = {
         "row": f"{row['row']:.0f}" + f' ("{name}")' * bool(name),
@@ -79,4 +91,10 @@ def diagnosis_printout(estimates: Estimates, table: pl.DataFrame) -> Printout:
         f"Diagnostic tests: {echo(estimates.model)}",
         Grid(table["test"].to_list(), columns),
     )
-    return Printout(table, [heading, "", grid, "", *lines, *classical_note(estimates)])
+    note = list(classical_note(estimates))
+    if note and estimates.model.formula.instruments:
+        note = [
+            "",
+            "Wu-Hausman and Sargan assume classical errors; the first stages use the fit's.",
+        ]
+    return Printout(table, [heading, "", grid, "", *lines, *note])

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from timsah.expressions.times import inputs_in
 from timsah.formula.numerals import format_together
-from timsah.formula.syntax import Chain, names_in
+from timsah.formula.syntax import Chain
 from timsah.inference.boxcox import BoxCox
 from timsah.inference.marginal.grid import Dimension
 from timsah.inference.marginal.tables import Marginal
@@ -42,10 +43,12 @@ def group_names(dimensions: Sequence[Dimension], named: bool = False) -> list[st
 def _hidden_interactions(found: Marginal) -> list[str]:
     """What is averaged over or held, though it changes the very differences that are shown."""
     formula, cells = found.cells.model.formula, found.cells
-    asked = {n for d in filter(None, [*cells.of, found.slope_of]) for n in names_in(d.node)}
-    terms = ({*names_in(*(formula.variables[v] for v in term))} for term in formula.terms)
+    asked = {n for d in filter(None, [*cells.of, found.slope_of]) for n in inputs_in(d.node)}
+    terms = ({*inputs_in(*(formula.variables[v] for v in term))} for term in formula.terms)
     crossed = {name for names in terms if names & asked for name in names} - asked
-    return [bare(d.node) for d in cells.others if not d.is_chosen and crossed & {*names_in(d.node)}]
+    return [
+        bare(d.node) for d in cells.others if not d.is_chosen and crossed & {*inputs_in(d.node)}
+    ]
 
 
 def marginal_notes(found: Marginal) -> Iterator[str]:
@@ -57,7 +60,10 @@ def marginal_notes(found: Marginal) -> Iterator[str]:
     response = model.formula.response
     if found.inverse.steps:
         yield words("undone", name=bare(response))
-    if found.slope_of and (kind := model.schema.kinds[found.slope_of.name]) != "number":
+    if (
+        found.slope_of
+        and (kind := model.schema.kinds.get(found.slope_of.name, "number")) != "number"
+    ):
         yield f"The slope is per {'day' if kind == 'date' else 'second'}."
     if found.family > 1 and found.adjust != "none":
         scope = f"{found.family:,} comparisons" + " in each group" * bool(found.cells.by)

@@ -40,7 +40,7 @@ def _quality(fit: Penalised, glance: Mapping[str, Any]) -> Iterator[str]:
 def penalised_summary(fit: Penalised, glance: Mapping[str, Any]) -> list[str | Grid]:
     """Coefficients of 0 are only named."""
     model, options = fit.path.model, fit.path.options
-    values, names = fit.coefficients.values[model.shown], np.array(model.names)
+    values, names = fit.coefficients.values, np.array(model.names)
     given = {"mix": spell(options.mix)} if 0 < options.mix < 1 else {}
     call = summary.call_text(model, "lasso" if options.mix else "ridge", given)
     kept, dropped = values != 0, names[values == 0].tolist()
@@ -61,7 +61,7 @@ def penalised_summary(fit: Penalised, glance: Mapping[str, Any]) -> list[str | G
 def penalised_brief(fit: Penalised, glance: Mapping[str, Any]) -> list[str | Grid]:
     """A few lines."""
     model = fit.path.model
-    lines = summary.coefficient_lines(method(fit), model, fit.coefficients.values[model.shown])
+    lines = summary.coefficient_lines(method(fit), model, fit.coefficients.values)
     count = model.slopes.stop - model.slopes.start
     kept = f"{glance['nonzero']:,} of {count:,} slopes not 0"
     return [*lines, f"{glance['nobs']:,} rows, penalty {fit.penalty:.4g}, {kept}"]

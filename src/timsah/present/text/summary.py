@@ -10,11 +10,14 @@ import polars as pl
 
 from timsah.base.arrays import Floats
 from timsah.base.errors import shorten
-from timsah.expressions.vocabulary import round_to
+from timsah.design.lags import spacing_of
+from timsah.expressions.vocabulary import NUMBER_MAKERS, round_to
 from timsah.formula.numerals import format_together, spell
+from timsah.formula.syntax import Call, label, quoted_text
 from timsah.inference.covariance.choice import error_cautions
 from timsah.inference.covariance.classical import CLASSICAL
 from timsah.inference.covariance.covariance import Covariance
+from timsah.inference.distributions import f_upper
 from timsah.inference.estimates import Estimates
 from timsah.inference.spread import Spread
 from timsah.matrix.model import Model
@@ -30,6 +33,7 @@ def call_text(model: Model, function: str = "lm", options: Mapping[str, str] | N
     parsed = model.schema.parsed
     nodes = {"subset": parsed.subset, "weights": parsed.weights}
     given = {name: node.text for name, node in nodes.items() if node} | dict(options or {})
+    given |= {k: quoted_text(v) for k in ("time", "unit") if (v := getattr(model.spec, k))}
     if model.spec.contrasts:
         pairs = (
             f'{key} = "contr.{name}"'
@@ -48,8 +52,8 @@ def errors_note(covariance: Covariance) -> str | None:
     """Which errors a fit has, unless they are the classical ones."""
     if covariance.label == CLASSICAL:
         return None
-    label = covariance.label
-    return printable(words_in()(f"errors_{label.phrase}_line", df=covariance.df, **label.details))
+    own = covariance.label
+    return printable(words_in()(f"errors_{own.phrase}_line", df=covariance.df, **own.details))
 
 
 def residual_blocks(spread: Spread, df_residual: int, rank: int) -> Iterator[str | Grid]:
@@ -116,6 +120,41 @@ def missing_lines(model: Model) -> Iterator[str]:
         yield f"  ({missing} observation{'s' * (missing > 1)} deleted due to missingness)"
 
 
+def time_lines(model: Model) -> Iterator[str]:
+    """What a lag steps by, and what a date counts as a number."""
+    parsed, kinds = model.schema.parsed, model.schema.kinds
+    if parsed.lags and (spacing := spacing_of(model.schema.learnt)):
+        step = (
+            f"{spacing.text} of {label(parsed.time)}"
+            if parsed.time
+            else "row, in the table's order"
+        )
+        within = f", within {parsed.unit.text.partition('(')[2][:-1]}" if parsed.unit else ""
+        yield printable(f"One lag: {'1 ' * (not parsed.time)}{step}{within}")
+    for call in dict.fromkeys(part for node in parsed.inputs for part in node.walk()):
+        if isinstance(call, Call) and call.function in NUMBER_MAKERS and len(call.children) == 1:
+            unit = {"date": "days", "datetime": "seconds"}.get(
+                kinds.get(label(call.children[0]), "")
+            )
+            days = f"; as.numeric(as.Date({call.children[0].text})) counts days" * (
+                unit == "seconds"
+            )
+            yield from [printable(f"{call.text} counts {unit} since 1970{days}")] * bool(unit)
+
+
+def _stage_lines(estimates: Estimates) -> Iterator[str]:
+    formula = estimates.model.formula
+    if formula.instruments:
+        sides = (
+            ", ".join(formula.sum_of(each)) for each in (formula.endogenous, formula.instruments)
+        )
+        yield printable("Two-stage least squares: {} instrumented by {}".format(*sides))
+    for name, statistic, df, df_residual in estimates.covariance.strengths:
+        [p_value] = numbers.p_values([f_upper(statistic, df, df_residual)], DIGITS)
+        test = f"{_short(statistic)} on {df} and {df_residual} DF,  p-value: {p_value}"
+        yield printable(f"First-stage F for {name}: {test}")
+
+
 def _footer(estimates: Estimates, glance: dict[str, Any]) -> Iterator[str]:
     model = estimates.model
     yield from scale_lines(model, float(glance["sigma"]), glance["df_residual"])
@@ -133,13 +172,17 @@ def _footer(estimates: Estimates, glance: dict[str, Any]) -> Iterator[str]:
             f"{estimates.covariance.df} DF,  p-value: {p_value}"
         )
     yield from _notes(estimates)
+    if model.formula.absorbed and not model.formula.instruments:
+        yield "After |, each level gets its own intercept. For instruments, write y ~ x | d ~ z."
 
 
 def absorbed_lines(model: Model) -> Iterator[str]:
-    """What was absorbed, if anything."""
+    """What was absorbed, if anything, and how time is counted."""
+    yield from time_lines(model)
     if model.formula.absorbed:
+        counts = (len(model.stats.levels[node.text]) for node in model.formula.absorbed)
         sizes = (
-            f"{a.text} ({len(model.stats.levels[a.text])} levels)" for a in model.formula.absorbed
+            f"{n} ({k} levels)" for n, k in zip(model.formula.absorbed_labels, counts, strict=True)
         )
         yield printable(f"Absorbed: {', '.join(sizes)}")
 
@@ -147,6 +190,7 @@ def absorbed_lines(model: Model) -> Iterator[str]:
 def _notes(estimates: Estimates) -> Iterator[str]:
     """What was absorbed, and which errors the fit has."""
     yield from absorbed_lines(model := estimates.model)
+    yield from _stage_lines(estimates)
     if note := errors_note(estimates.covariance):
         yield note
     for caution in error_cautions(model, estimates.covariance):
