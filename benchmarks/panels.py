@@ -22,10 +22,10 @@ cat(if (first > 10) first else min(first, once(), once()), sprintf("%.15g", answ
 """
 
 
-def against_fixest(formula, data, vcov, target, rtol=1e-5, **options):
+def against_fixest(formula, data, errors, target, rtol=1e-5, **options):
     def theirs():
         data.write_csv(path := FOLDER / "panel.csv")
-        script = FIXEST.format(threads=thread_count(), formula=formula, vcov=vcov)
+        script = FIXEST.format(threads=thread_count(), formula=formula, vcov=errors)
         (FOLDER / "panel.R").write_text(script)
         output = subprocess.check_output(["Rscript", FOLDER / "panel.R", path])
         seconds, *answer = map(float, output.split())

@@ -13,7 +13,7 @@ from pathlib import Path
 DOCS = Path(__file__).resolve().parent
 BLOCK = re.compile(r"```python\n(.*?)```(?:\s*!\[[^]]*\]\(([^)]+)\))?", re.DOTALL)
 
-PAGES = ("tutorial.md", "robust.md", "experiments.md", "penalties.md")
+PAGES = ("tutorial.md", "robust.md", "experiments.md", "penalties.md", "panels.md", "time.md")
 
 # The examples read from this folder, and write files of their own.
 os.chdir(scratch := tempfile.mkdtemp())
