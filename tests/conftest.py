@@ -20,8 +20,8 @@ hypothesis.settings.load_profile("quick")
 def both_ways(request, monkeypatch):
     """Run a test with the kernels in NumPy, and again compiled."""
     price = math.inf if request.param == "numpy" else 0.0
-    monkeypatch.setattr(dispatch, "SECONDS_TO_LOAD_NUMBA", price)
-    monkeypatch.setattr(dispatch, "SECONDS_TO_LOAD_KERNEL", price)
+    monkeypatch.setattr(dispatch, "SECONDS_TO_LOAD", (price, price))
+    monkeypatch.setattr(dispatch, "SECONDS_TO_COMPILE", (price, price))
 
 
 @pytest.fixture

@@ -98,7 +98,7 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     """A file in each cache folder's place stops even root from writing there."""
     package = tmp_path / "timsah"
     shutil.copytree(Path(tm.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    (blocked := package / "numerics" / "__pycache__").touch()
+    (blocked := tmp_path / "cache").touch()
     script = """
 import numpy as np, sys, timsah as tm
 x = np.arange(1e6)
@@ -187,8 +187,25 @@ print(round(tm.lm("y ~ x", {"x": x, "y": 2 * x + x % 7 * 1e3}).coef["x"]))
     }
     if trouble == "damaged":
         python(script, **settings)
-        assert [os.truncate(path, 50) for path in tmp_path.rglob("*.nb?")]
+        assert [os.truncate(path, 50) for path in tmp_path.glob("*/*")]
     assert python(script, **settings) == "2\n"
+
+
+@posix
+def test_the_cache_is_private_and_spares_loading_numba(tmp_path):
+    script = """
+import numpy as np, sys, timsah as tm
+x = np.arange(1e6)
+p = tm.lm("y ~ x", {"x": x, "y": x % 7}).tidy()["p_value"][1]
+import scipy.special, scipy.stats
+print("numba" in sys.modules, 0 < p < 1, scipy.stats.t.cdf(0, 3))
+"""
+    assert python(script, NUMBA_CACHE_DIR=str(tmp_path)) == "True True 0.5\n"
+    assert python(script, NUMBA_CACHE_DIR=str(tmp_path)) == "False True 0.5\n"
+    for path in tmp_path.rglob("*"):
+        assert not path.stat().st_mode & 0o077
+        path.chmod(0o777)
+    assert python(script, NUMBA_CACHE_DIR=str(tmp_path)) == "True True 0.5\n"
 
 
 def test_extensions_at_once_lose_no_rows(tmp_path):

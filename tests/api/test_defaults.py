@@ -82,7 +82,7 @@ def test_only_a_classical_fit_is_advised_to_use_robust_errors(options):
         ("y ~ x", "g*w", "'g:w'"),
         ("y ~ x", "(g/w)", "'g:w'"),
         ("y ~ x", "g:(x - w)", "'x:w'"),
-        ("y ~ lag(absent, k = 2)", None, r"lag\(\) is not a function that formulas know. Compute"),
+        ("y ~ cumsum(absent)", None, r"cumsum\(\) is not a function that formulas know. Compute"),
         ("y ~ log(sqr(absent))", None, "Did you mean 'sqrt'"),
     ],
 )

@@ -247,3 +247,50 @@ def test_the_report_of_two_stages(visit, lang):
     )
     text = visit(fit, lang=lang).inner_text("body")
     assert {"en": "First-stage F for hours", "tr": "birinci aşama"}[lang] in text
+
+
+@pytest.mark.parametrize("absorbed", ["a + b", "a[t] + b[t]", "a + b + c"])
+@pytest.mark.parametrize("spread", [4, 7])
+def test_very_uneven_weights_keep_the_rank(absorbed, spread):
+    for seed in range(4):
+        weights = 10 ** np.random.default_rng(seed).uniform(-spread, spread, 60)
+        data = panel(seed, 60, (8, 5, 3), 1).with_columns(w=weights)
+        fit = tm.lm(f"y ~ x | {absorbed}", data, weights="w")
+        whole = tm.lm(
+            f"y ~ x + {ABSORBED[absorbed]}", data.with_columns(pl.col("t") - 2000), weights="w"
+        )
+        assert fit.glance()["df_residual"][0] == whole.glance()["df_residual"][0]
+        close(fit.predict(data), whole.fitted(), 1e-7, 1e-7)
+
+
+def test_one_heavy_row_among_many_levels():
+    data = movers(3000, 2500, 400)
+    data["w"] = np.where(np.arange(12_000) == 5, 1e10, 1.0)
+    assert tm.lm("y ~ x | worker + firm", data, weights="w").coef["x"] == pytest.approx(2, 1e-10)
+
+
+def test_leverages_ignore_the_offset_of_an_absorbed_slope():
+    data = panel(0, 150, (8, 5, 3), 1)
+    near, far = (
+        tm.lm("y ~ x + factor(c) | a[t] + b", data.with_columns(pl.col("t") + offset), vcov="HC3")
+        for offset in (0, 1.7e9)
+    )
+    close(far.tidy()[:, 1:], near.tidy()[:, 1:], 1e-7)
+
+
+def test_a_mended_covariance_keeps_its_small_variances():
+    errors = [
+        tm.lm(f"wage ~ I(hours * {size}) + i(year) + area", WAGES, cluster="area + year")
+        .tidy()["std_error"]
+        .to_numpy()
+        for size in (1e5, 1e12)
+    ]
+    close(errors[1] * np.where(np.arange(12) == 1, 1e7, 1), errors[0], 1e-5)
+
+
+def test_means_along_an_absorbed_factor_are_refused():
+    fit = tm.lm("wage ~ i(year, covered, ref = 2004) | worker + year", WAGES)
+    with pytest.raises(tm.TimsahError, match="absorbed"):
+        fit.means("year")
+    gaps = fit.pairs("covered", by="year", at={"covered": [1, 0]}).table["estimate"]
+    close(np.delete(gaps, 3), values(fit))

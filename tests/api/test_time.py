@@ -233,3 +233,31 @@ def test_the_command_line(tmp_path):
     expected = tm.rolling(given[0], VISITORS, 24, time="month").tidy()
     close(pl.read_csv(tmp_path / "a.csv")["estimate"], expected["estimate"])
     assert "Newey-West (lags: 2)" in timsah("fit", *given, "--vcov", "NW", "--lags", 2).stdout
+
+
+def test_durbin_watson_goes_by_the_time():
+    fit = tm.lm("visitors ~ warmth", VISITORS.sort("price"), time="month")
+    close(
+        fit.diagnose().table[1, 1:4], tm.lm("visitors ~ warmth", VISITORS).diagnose().table[1, 1:4]
+    )
+
+
+def test_doubtful_lags_are_warned_of():
+    with pytest.warns(tm.TimsahWarning, match="9 rows follow a longer gap"):
+        tm.lm("visitors ~ lag(price, 1:2)", VISITORS, time="year(month) + month(month) / 100")
+    with pytest.warns(tm.TimsahWarning, match="from one id into the next"):
+        fit = tm.lm("y ~ lag(x) | id", gappy())
+    with pytest.warns(tm.TimsahWarning, match="Give the earlier rows"):
+        fit.predict(gappy()[:1])
+
+
+def test_irregular_whole_times_count_by_their_rank():
+    data = gappy().with_columns(seconds=pl.col("t") * 60 + pl.col("t") ** 2 % 17)
+    a, b = (tm.lm("y ~ x", data, vcov="NW", lags=2, time=t, unit="id") for t in ("t", "seconds"))
+    close(a.vcov(), b.vcov())
+
+
+def test_lags_in_the_weights_stay_within_a_group():
+    fits = tm.lm_by("y ~ x", gappy(), "id", weights="lag(w)", time="t")
+    alone = tm.lm("y ~ x", gappy().filter(id=1), weights="lag(w)", time="t")
+    close(fits.tidy().filter(id=1)["estimate"], values(alone))

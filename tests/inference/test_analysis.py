@@ -167,7 +167,7 @@ def test_hypotheses_take_any_coefficient_name():
         (lambda: tm.anova(SMALL, SMALL.update("log(.) ~ .")), "different responses"),
         (lambda: SMALL.update(cluster="year > 0"), "at least two clusters"),
         (lambda: SMALL.update(cluster="pests"), "'pests' is missing"),
-        (lambda: SMALL.update(cluster="year + dose"), "one grouping"),
+        (lambda: SMALL.update(cluster="year * dose"), "one grouping"),
         (lambda: SMALL.update(vcov="HC9"), "'HC0', 'HC1'"),
         (lambda: tm.step(SMALL, direction="forward"), "scope"),
     ],

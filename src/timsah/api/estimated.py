@@ -12,21 +12,17 @@ from timsah.api.calls import public
 from timsah.api.result import Kind, Presented, Scale, Unseen
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError
-from timsah.design.terms import term_named
-from timsah.inference import coefficients, hypotheses
+from timsah.inference import coefficients
 from timsah.inference.covariance.covariance import Covariance
 from timsah.inference.estimates import Estimates
-from timsah.inference.intervals import Band, covers_rows
-from timsah.inference.prediction import Prediction
-from timsah.matrix.level_variance import has_leverages
 from timsah.matrix.model import Model
 from timsah.matrix.predictor import LinearPredictor
-from timsah.present.text import analysis
 from timsah.present.text.printout import Printout
 from timsah.present.text.table import readable
 
 if TYPE_CHECKING:
     from timsah.api.marginal import Plottable
+    from timsah.inference.intervals import Band
     from timsah.present.pages.findings import Findings
 
 Names = str | Sequence[str]
@@ -48,7 +44,9 @@ class Estimated(Presented):
     def _predictor(self) -> LinearPredictor:
         return self._estimates.predictor
 
-    def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> Band:
+    def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> "Band":
+        from timsah.inference.intervals import Band
+
         if kind == "prediction":
             raise TimsahError(
                 "A prediction interval needs the errors' distribution, which this estimator does "
@@ -74,6 +72,10 @@ class Estimated(Presented):
 
         A term's name, such as `"g"` or `"g:x"`, stands for all its coefficients being 0.
         """
+        from timsah.design.terms import term_named
+        from timsah.inference import hypotheses
+        from timsah.present.text import analysis
+
         estimates, each = self._estimates, hypotheses.spelt_out(self._estimates, equations)
         rows = hypotheses.combinations(estimates, each, equations=True)
         table = hypotheses.wald_test(estimates, hypotheses.independent(rows, each))
@@ -98,6 +100,7 @@ class Estimated(Presented):
         from timsah.inference.marginal.tables import Cells, means
 
         cells = Cells.asked(self._model, of, by, at)
+        cells.require_unabsorbed(self._model, with_groups=True)
         return marginal_printout(means(self._estimates, cells, level, self._inverse(scale)))
 
     def pairs(
@@ -120,6 +123,7 @@ class Estimated(Presented):
         from timsah.inference.marginal.tables import Cells, pairs
 
         cells, inverse = Cells.asked(self._model, of, by, at), self._inverse(scale)
+        cells.require_unabsorbed(self._model, with_groups=False)
         return marginal_printout(pairs(self._estimates, cells, against, adjust, level, inverse))
 
     def slopes(
@@ -138,6 +142,8 @@ class Estimated(Presented):
 
     def estimate(self, *combinations: str, level: float = 0.95) -> pl.DataFrame:
         """A `tidy` row for each linear combination of coefficients, such as `"wt + 2*hp"`."""
+        from timsah.inference import hypotheses
+
         return readable(hypotheses.estimate(self._estimates, combinations, level))
 
     def interval(
@@ -154,6 +160,8 @@ class Estimated(Presented):
 
         A new observation's weight is the fit's own expression, unless `weights` gives another.
         """
+        from timsah.inference.prediction import Prediction
+
         source, given = with_arrays(new_source(self._model, new), weights=weights)
         weights = given["weights"]
         band = self._band(kind, level, weights, source.names if isinstance(weights, str) else ())
@@ -173,6 +181,9 @@ class Estimated(Presented):
         return self.tidy(level)
 
     def _found(self, covariance: Covariance | None = None, **own: Any) -> "Findings":
+        from timsah.inference.intervals import Band, covers_rows
+        from timsah.matrix.level_variance import has_leverages
+
         estimates = self._estimates
         if (
             "effects" not in own

@@ -15,8 +15,6 @@ from timsah.base.writing import PathLike
 from timsah.design.contrasting import contrasts_asked, still_used
 from timsah.design.grouping import MOST_WAYS
 from timsah.design.schema import ModelSpec, parse
-from timsah.estimators.descent.cost import QuadraticCost, overridden
-from timsah.estimators.least_squares.refitting import extended, first_stage, refitted
 from timsah.estimators.least_squares.solution import (
     PERFECT,
     LeastSquares,
@@ -25,28 +23,19 @@ from timsah.estimators.least_squares.solution import (
     solve,
 )
 from timsah.formula.syntax import quote
-from timsah.formula.update import updated
-from timsah.inference import anova, diagnostics, influence, instruments, levels
-from timsah.inference.augmenting import Augmenter
 from timsah.inference.coefficients import table_of
 from timsah.inference.covariance.choice import Choice as Errors
 from timsah.inference.covariance.choice import covariance_of
 from timsah.inference.covariance.classical import CLASSICAL
-from timsah.inference.covariance.covariance import Covariance
-from timsah.inference.covariance.serial import KINDS as SERIAL
+from timsah.inference.covariance.covariance import SERIAL, Covariance
 from timsah.inference.estimates import Estimates
 from timsah.inference.goodness import fit_statistics
-from timsah.inference.intervals import Band, new_weights
-from timsah.inference.sampling import sample_influence, sample_partials
 from timsah.inference.spread import residual_spread
-from timsah.matrix.level_variance import has_leverages
 from timsah.matrix.model import Model
 from timsah.matrix.responses import build_models, responses_of
-from timsah.present.text import analysis, summary
-from timsah.present.text.comparison import Compared
+from timsah.present.text import summary
 from timsah.present.text.printout import Grid, Printout
 from timsah.present.text.table import readable
-from timsah.present.wording import words_in
 from timsah.sources.opening import open_source
 from timsah.sources.source import Source
 
@@ -56,10 +45,12 @@ if TYPE_CHECKING:
 
     from timsah.api.marginal import Plottable
     from timsah.estimators.descent.row_costs import Choice
+    from timsah.inference.intervals import Band
     from timsah.inference.validation import Score
     from timsah.matrix.splits import Splits
     from timsah.present.figures.canvas import Look
     from timsah.present.pages.findings import Findings
+    from timsah.present.text.comparison import Compared
 
 
 class Changes(TypedDict, total=False):
@@ -108,6 +99,8 @@ class Fit(Estimated):
 
     def effects(self) -> pl.DataFrame:
         """`factor level effect` for the factors after `|`. The largest carries the intercept."""
+        from timsah.inference import levels
+
         return levels.absorbed_effects(self._model, self._predictor)
 
     def update(self, formula: str | None = None, **options: "Unpack[Changes]") -> "Fit":
@@ -116,6 +109,8 @@ class Fit(Estimated):
 
     def extend(self, more: Any, *, client: Any = None) -> "Fit":
         """The fit of the old rows and these together, without reading the old again."""
+        from timsah.estimators.least_squares.refitting import extended
+
         if self._covariance.label != CLASSICAL:
             raise TimsahError(
                 "A fit with robust or clustered errors cannot be extended: they depend on every "
@@ -136,6 +131,9 @@ class Fit(Estimated):
 
         Type III is that of sum-to-zero contrasts, whichever contrasts the fit has.
         """
+        from timsah.inference import anova
+        from timsah.present.text import analysis
+
         require_choice("kind", kind, ("I", "II", "III"))
         self._model.require_no_instruments("anova()")
         if kind == "I":
@@ -163,6 +161,10 @@ class Fit(Estimated):
         coefficient, in standard errors. The table is the fitted one unless `data` is given. Lazy
         data gives a `LazyFrame`.
         """
+        from timsah.inference import influence
+        from timsah.inference.augmenting import Augmenter
+        from timsah.matrix.level_variance import has_leverages
+
         if self._fit.instrumented and not (dffits or dfbetas):
             return super().augment(data, prefix=prefix)
         if not has_leverages(self._model.gram.absorbed):
@@ -178,11 +180,16 @@ class Fit(Estimated):
 
     def drop1(self) -> Printout:
         """The F test and AIC of dropping each term that no other contains."""
+        from timsah.inference import anova
+        from timsah.present.text import analysis
+
         self._model.require_no_instruments("drop1()")
         return analysis.deletions_printout(self._estimates, anova.single_deletions(self._fit))
 
     def vif(self) -> pl.DataFrame:
         """`term gvif df`: how much the other terms inflate each term's variance."""
+        from timsah.inference import anova
+
         self._model.require_no_instruments("vif()")
         return readable(anova.variance_inflation(self._fit))
 
@@ -191,6 +198,7 @@ class Fit(Estimated):
 
         With instruments: of their strength, of the need for them, and of their agreement.
         """
+        from timsah.inference import diagnostics, instruments
         from timsah.present.text.diagnosis import diagnosis_printout
 
         if self._fit.instrumented:
@@ -201,6 +209,9 @@ class Fit(Estimated):
 
     def first_stage(self) -> dict[str, "Fit"]:
         """For each endogenous column, its fit on the instruments, with the same kind of errors."""
+        from timsah.estimators.least_squares.refitting import first_stage
+        from timsah.inference import instruments
+
         if not self._fit.instrumented:
             raise TimsahError("This model has no instruments. Write them as in 'y ~ x | d ~ z'.")
         errors = Errors.of(self._covariance)
@@ -214,6 +225,7 @@ class Fit(Estimated):
 
         The squared one is half the mean squared error. `descend` lists the others.
         """
+        from timsah.estimators.descent.cost import QuadraticCost, overridden
         from timsah.estimators.descent.row_costs import cost_of
 
         self._model.require_no_instruments("cost()")
@@ -233,6 +245,7 @@ class Fit(Estimated):
 
         The other coefficients are held at their values in `fixed`, or else at their fitted ones.
         """
+        from timsah.estimators.descent.cost import QuadraticCost, overridden
         from timsah.estimators.descent.row_costs import cost_of, make_drawable
         from timsah.present.figures.cost import cost_figure, plotted
 
@@ -245,7 +258,10 @@ class Fit(Estimated):
 
     def plot_diagnostics(self, **look: "Unpack[Look]") -> "Figure":
         """R's four panels of residuals, with the worst rows named, or numbered from 1."""
+        from timsah.inference import influence
+        from timsah.inference.sampling import sample_influence
         from timsah.present.figures.diagnostics import Diagnosed, diagnostics_figure
+        from timsah.present.wording import words_in
 
         influence.Leverage.of(self._fit)  # which refuses where there is none
         return diagnostics_figure(
@@ -254,6 +270,7 @@ class Fit(Estimated):
 
     def plot_added(self, *terms: str, ax: "Axes | None" = None, **look: "Unpack[Look]") -> "Figure":
         """Added-variable plots: the response against a column, each less the others' part."""
+        from timsah.inference.sampling import sample_partials
         from timsah.present.figures.coefficients import added_figure
         from timsah.present.figures.effects import MOST_PANELS
 
@@ -264,7 +281,9 @@ class Fit(Estimated):
             self._model, sample, {n: self.coef[n] for n in chosen}, omitted, ax, look
         )
 
-    def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> Band:
+    def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> "Band":
+        from timsah.inference.intervals import Band, new_weights
+
         node = new_weights(self._model, weights, columns)
         return Band.of(self._estimates, kind, level, self._fit.sigma, node)
 
@@ -278,7 +297,9 @@ class Fit(Estimated):
         self._model.require_no_instruments("Cross-validation")
         return least_squares_score(splits, self._fit.tol)
 
-    def _compared(self) -> list[Compared]:
+    def _compared(self) -> "list[Compared]":
+        from timsah.present.text.comparison import Compared
+
         found = self._statistics()
         rows = {"R²": f"{found['r_squared']:.3f}", "Adjusted R²": f"{found['adj_r_squared']:.3f}"}
         if "within_r_squared" in found:
@@ -289,6 +310,9 @@ class Fit(Estimated):
         return [Compared(self._model, self._covariance.label, self.tidy(), rows)]
 
     def _findings(self) -> "Findings":
+        from timsah.inference import anova, diagnostics
+        from timsah.inference.sampling import sample_influence
+        from timsah.matrix.level_variance import has_leverages
         from timsah.present.pages.findings import Checks
         from timsah.present.pages.least_squares import own_findings
 
@@ -349,6 +373,9 @@ def _source_for(model: Model, options: dict[str, Any]) -> Source | None:
 
 
 def _updated(old: Fit, change: str | None, options: dict[str, Any]) -> Fit:
+    from timsah.estimators.least_squares.refitting import refitted
+    from timsah.formula.update import updated
+
     for name in options:
         require_choice("An option", name, list(Changes.__annotations__))
     model, errors = old._model, Errors.of(old._covariance)

@@ -13,24 +13,13 @@ from timsah.api.habits import no_attribute
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, listing
 from timsah.base.writing import PathLike
-from timsah.estimators.descent.cost import overridden
-from timsah.inference import prediction
-from timsah.inference.augmenting import Augmenter
 from timsah.inference.covariance.covariance import Covariance
-from timsah.inference.effects import Companion, Effects
-from timsah.inference.importance import chosen_coefficients
-from timsah.inference.intervals import Band
-from timsah.inference.prediction import Prediction
-from timsah.inference.response_scale import Inverse, inverse_of
-from timsah.inference.spread import median_miss
 from timsah.matrix.cautions import cautions_of
 from timsah.matrix.model import Model
 from timsah.matrix.passes import per_row
 from timsah.matrix.predictor import LinearPredictor
 from timsah.matrix.scaling import Coefficients
-from timsah.present.text.comparison import Compared
 from timsah.present.text.printout import Grid, Printout, notebook_html
-from timsah.present.wording import words_in
 from timsah.sources.opening import open_source
 from timsah.sources.source import Source
 
@@ -38,10 +27,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from timsah.inference.augmenting import Augmenter
+    from timsah.inference.effects import Effects
+    from timsah.inference.intervals import Band
+    from timsah.inference.prediction import Prediction
+    from timsah.inference.response_scale import Inverse
     from timsah.inference.validation import Score
     from timsah.matrix.splits import Splits
     from timsah.present.figures.canvas import Look
     from timsah.present.pages.findings import Findings
+    from timsah.present.text.comparison import Compared
 
 Unseen = Literal["error", "nan"]
 Kind = Literal["confidence", "prediction"]
@@ -105,6 +100,8 @@ class Predicting(Printed):
         `scale="response"` undoes a logarithm, a root or a reciprocal in the response. A row
         such as log(0) is an error, and log(-1) is NaN; `invalid` makes both an "error" or "nan".
         """
+        from timsah.inference import prediction
+
         return prediction.predicted(
             self._predictor, new_source(self._model, new), unseen, self._inverse(scale), invalid
         )
@@ -118,11 +115,15 @@ class Predicting(Printed):
         invalid: Unseen | None = None,
     ) -> pl.DataFrame:
         """One row, `rmse mae r_squared nobs`, for the predictions of held-out rows."""
+        from timsah.inference import prediction
+
         return prediction.evaluate(
             self._predictor, new_source(self._model, new), unseen, self._inverse(scale), invalid
         )
 
-    def _inverse(self, scale: str) -> Inverse:
+    def _inverse(self, scale: str) -> "Inverse":
+        from timsah.inference.response_scale import inverse_of
+
         return inverse_of(self._model, scale)
 
     def model_matrix(self, data: Any = None) -> pl.DataFrame:
@@ -139,7 +140,7 @@ class _Own(NamedTuple):
     coefficients: Coefficients
 
 
-def in_batches(asked: Prediction, source: Source) -> Iterator[pl.DataFrame]:
+def in_batches(asked: "Prediction", source: Source) -> Iterator[pl.DataFrame]:
     """The tables of `predict_batches`."""
     own = {*asked.predictors, *(("lwr", "upr", "se_fit") if asked.band else ())}
     if clashes := own & set(asked.carried):
@@ -178,7 +179,7 @@ class Presented(Predicting):
         """The coefficients, under R's names and in R's order; NaN where aliased."""
         return dict(zip(self._model.names, self._coef.tolist(), strict=True))
 
-    def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> Band:
+    def _band(self, kind: str, level: float, weights: Any, columns: Sequence[str]) -> "Band":
         raise TimsahError(
             "A penalised fit has no intervals: its coefficients are biased on purpose, so those of "
             "least squares would not hold. Its summary gives the error on held-out rows."
@@ -189,6 +190,7 @@ class Presented(Predicting):
 
     def _found(self, covariance: Covariance | None = None, **own: Any) -> "Findings":
         """What every estimator's report has, and its `own`."""
+        from timsah.inference.spread import median_miss
         from timsah.present.pages.findings import Findings
 
         model, predictor = self._model, self._predictor
@@ -200,14 +202,16 @@ class Presented(Predicting):
         )
 
     @abstractmethod
-    def _compared(self) -> list[Compared]:
+    def _compared(self) -> "list[Compared]":
         """Its columns in `compare`."""
 
     @abstractmethod
     def _findings(self) -> "Findings":
         """All that its report says."""
 
-    def _augmenter(self, prefix: str) -> Augmenter:
+    def _augmenter(self, prefix: str) -> "Augmenter":
+        from timsah.inference.augmenting import Augmenter
+
         return Augmenter(self._predictor, prefix)
 
     def predict_batches(
@@ -227,6 +231,8 @@ class Presented(Predicting):
 
         With a `kind`, the columns of `interval` follow.
         """
+        from timsah.inference.prediction import Prediction
+
         if is_array(weights):
             raise TimsahError("In batches, weights must be an expression or a number.")
         source = new_source(self._model, new, client)
@@ -249,7 +255,7 @@ class Presented(Predicting):
         """
         return self._augmented(self._augmenter(prefix), data)
 
-    def _augmented(self, augmenter: Augmenter, data: Any) -> Any:
+    def _augmented(self, augmenter: "Augmenter", data: Any) -> Any:
         if data is None:
             return augmenter.fitted_table(self._model)
         return augmenter.other_table(open_source(data))
@@ -280,7 +286,10 @@ class Presented(Predicting):
         effects = self._effects() if guess is None else self._guessed(guess)
         return effects_figure(effects, shaded, self._inverse(scale), columns, at, line, ax, look)
 
-    def _guessed(self, guess: Mapping[str, float]) -> Effects:
+    def _guessed(self, guess: Mapping[str, float]) -> "Effects":
+        from timsah.estimators.descent.cost import overridden
+        from timsah.inference.effects import Companion, Effects
+
         fitted = self._predictor.coefficients.values
         predictor = self._predictor.moved_to(
             overridden(_Own(self._model, self._predictor.coefficients), fitted, guess, "guess")
@@ -288,11 +297,15 @@ class Presented(Predicting):
         effects = Effects.of(self._model, predictor)
         return replace(effects, companions=[Companion(self._predictor, None)], phrase="guess")
 
-    def _effects(self) -> Effects:
+    def _effects(self) -> "Effects":
+        from timsah.inference.effects import Effects
+
         return replace(Effects.of(self._model, self._predictor), errors=self._errors)
 
     def _chosen(self, terms: Sequence[str], most: int) -> tuple[list[str], list[str]]:
         """The coefficients that were named, or else the most important; and those with no room."""
+        from timsah.inference.importance import chosen_coefficients
+
         return chosen_coefficients(self._model, self._coef, self._errors, terms, most)
 
     def plot_coef(
@@ -314,6 +327,7 @@ class Presented(Predicting):
     def report(self, path: PathLike, *, lang: str = "en", title: str | None = None) -> None:
         """Write one HTML page about the fit, which works offline. `lang` is "en" or "tr"."""
         from timsah.present.pages.fit_report import write_report
+        from timsah.present.wording import words_in
 
         words = words_in(lang)
         write_report([self._findings()], path, words, title)

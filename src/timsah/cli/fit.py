@@ -94,7 +94,7 @@ def _by_group(
 @click.option(
     "--vcov", default="classical", metavar="KIND", help="Robust errors: HC0 to HC3, NW, DK."
 )
-@click.option("--cluster", metavar="EXPR", help="Cluster the errors, as in 'firm + year'.")
+@click.option("--cluster", multiple=True, metavar="EXPR", help="Cluster the errors; may repeat.")
 @click.option("--lags", type=int, metavar="N", help="For NW and DK errors.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="A model for each group; may repeat.")
 @click.option("--anova", is_flag=True, help="Add the analysis of variance.")
@@ -135,7 +135,7 @@ def fit(formula: str, data: "tm.Table", **given: Any) -> None:
             formula,
             data,
             vcov=given["vcov"],
-            cluster=given["cluster"],
+            cluster=" + ".join(given["cluster"]) or None,
             lags=given["lags"],
             contrasts=contrasts,
             **options,

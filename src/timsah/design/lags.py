@@ -5,7 +5,7 @@ batch by its rows' numbers, so batches, files and the rows' order make no differ
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,25 +13,33 @@ import numpy as np
 
 from timsah.base import limits
 from timsah.base.arrays import Integers
-from timsah.base.errors import TimsahError
+from timsah.base.errors import Caution, TimsahError, shorten, warn
 from timsah.base.folds import merged
 from timsah.design.spacing import UNITS, Spacing
-from timsah.design.timeline import Stamps, Timeline
 from timsah.expressions.evaluate import Scope
 from timsah.expressions.learners import Learnt
 from timsah.expressions.learning import learn
 from timsah.expressions.times import is_lag, lag_parts
 from timsah.formula.syntax import Call, Node, names_in
 from timsah.sources.added import Added
-from timsah.sources.columns import Column, Labels, Numbers, concatenated, rows_of
+from timsah.sources.columns import (
+    Column,
+    Labels,
+    Numbers,
+    concatenated,
+    is_missing,
+    rows_of,
+    size_of,
+)
 from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Request, Source
 
 if TYPE_CHECKING:
     from timsah.design.schema import ParsedSpec
+    from timsah.design.timeline import Stamps, Timeline
 
 SPACING = "spacing of the time"
-_Held = tuple[int, list[Stamps], list[list[Column]]]
+_Held = tuple[int, list["Stamps"], list[list[Column]]]
 
 
 def lags_in(nodes: Sequence[Node]) -> list[Call]:
@@ -47,9 +55,36 @@ def spacing_of(learnt: Mapping[str, Learnt]) -> Spacing | None:
     return Spacing(UNITS[int(found[0])], float(found[1]))
 
 
+def gaps_of(learnt: Mapping[str, Learnt]) -> int:
+    """How many of the fitted table's rows follow a gap in time."""
+    return int(learnt[SPACING][2])
+
+
+def lag_cautions(parsed: "ParsedSpec", learnt: Mapping[str, Learnt]) -> Iterator[Caution]:
+    """Where the lags are unlikely to be those that were meant."""
+    if not parsed.lags or (spacing := spacing_of(learnt)) is None:
+        return
+    if parsed.formula.absorbed and not parsed.stamps:
+        name = parsed.formula.absorbed[0].text
+        message = (
+            f"The lags follow the table's rows, from one {name} into the next. For a panel, give "
+            "time= and unit=."
+        )
+        yield Caution("lags_cross", message, {"name": name})
+    if learnt[SPACING][3]:
+        message = (
+            f"One lag is {spacing.text} of the time, and {gaps_of(learnt):,} rows follow a longer "
+            "gap, so their lags are missing. If those are not gaps, give a time that counts "
+            "the periods."
+        )
+        yield Caution("time_gaps", message, {"count": str(gaps_of(learnt))})
+
+
 def _held(
     parsed: "ParsedSpec", learnt: Mapping[str, Learnt], nodes: list[Node], batch: Batch
 ) -> _Held:
+    from timsah.design.timeline import Stamps
+
     scope = Scope(batch, learnt)
     return batch.size, [Stamps.read(parsed, scope)], [[scope.column(node) for node in nodes]]
 
@@ -64,7 +99,7 @@ def _merged(width: int, a: _Held, b: _Held) -> _Held:
     return found
 
 
-def _sources(timeline: Timeline, spacing: Spacing, steps: int) -> Integers:
+def _sources(timeline: "Timeline", spacing: Spacing, steps: int) -> Integers:
     """For each row, the row that lies so many steps before it; or -1."""
     positions, found = timeline.positions(abs(steps), spacing), np.empty_like(timeline.order)
     places = np.minimum(np.searchsorted(positions, positions - steps), len(positions) - 1)
@@ -98,6 +133,8 @@ def with_lags(
 
     Rows that are to be fitted give the spacing of the time. Others must keep to it.
     """
+    from timsah.design.timeline import Timeline
+
     waiting, timeline = lags_in(nodes), None
     while ready := [call for call in waiting if set(lags_in(call.children)).isdisjoint(waiting)]:
         parts = [lag_parts(call) for call in ready]
@@ -113,9 +150,21 @@ def with_lags(
             timeline = Timeline.of(stamps, parsed)
             spacing = timeline.spacing if is_fitted else spacing_of(known) or timeline.spacing
             timeline.require_regular(spacing, is_fitted)
-            known = {**known, SPACING: (float(UNITS.index(spacing.unit)), spacing.size)}
+            gaps = timeline.skips(spacing)
+            # Equal long gaps are those of numbers such as 2019.12 and 2020.01.
+            is_odd = 2 * len(gaps) > timeline.follows.sum() or (
+                len(gaps) > 2 and gaps.max() == gaps.min() > 3
+            )
+            known = {
+                **known,
+                SPACING: (UNITS.index(spacing.unit), spacing.size, len(gaps), int(is_odd)),
+            }
         rows = {steps: _sources(timeline, spacing, steps) for _, steps in parts}
         each = zip(ready, parts, zip(*columns, strict=True), strict=True)
         given = {c.text: _moved(c, concatenated(own), rows[steps]) for c, (_, steps), own in each}
+        if not is_fitted and (
+            empty := [t for t, c in given.items() if size_of(c) and is_missing(c).all()]
+        ):
+            warn(f"{shorten(empty[0])} is missing in every new row. Give the earlier rows as well.")
         source, waiting = Added.giving(source, given), [c for c in waiting if c not in ready]
     return source, known

@@ -200,7 +200,7 @@ def _parse(spec: ModelSpec, columns: tuple[str, ...]) -> ParsedSpec:
         grouping(unit)
         if unit
         else groupings[by]
-        if by and lags_in([*formula.variables.values()])
+        if by and lags_in([*formula.variables.values(), *filter(None, (weights, subset))])
         else None
     )
     return ParsedSpec(spec, columns, formula, weights, subset, required, groupings, by, time, unit)

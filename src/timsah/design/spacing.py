@@ -76,8 +76,8 @@ class Spacing:
         return whole, ~(np.abs(steps - whole) <= _ROUNDING * np.sqrt(np.abs(whole))) | (whole < 1)
 
     @property
-    def text(self) -> str:
-        """As in "3 months"."""
+    def in_largest_unit(self) -> tuple[float, str]:
+        """Such as 1 and "week" for 7 days."""
         size, unit = self.size, self.unit
         for small, count, large in (
             ("second", 60, "minute"),
@@ -87,4 +87,10 @@ class Spacing:
         ):
             if unit == small and size % count == 0:
                 size, unit = size / count, large
+        return size, unit
+
+    @property
+    def text(self) -> str:
+        """As in "3 months"."""
+        size, unit = self.in_largest_unit
         return f"{size:.6g}" + ("" if unit == "number" else f" {unit}{'s' * (size != 1)}")

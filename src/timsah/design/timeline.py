@@ -12,7 +12,9 @@ from timsah.base.errors import TimsahError, shorten
 from timsah.design.levels import Levels, united_levels
 from timsah.design.spacing import Spacing
 from timsah.expressions.evaluate import Scope
+from timsah.expressions.operators import as_times
 from timsah.expressions.ordering import shown
+from timsah.expressions.values import BadArgumentError
 from timsah.formula.syntax import Node, label
 from timsah.sources.columns import Labels, Numbers, as_labels, concatenated, rows_of
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from timsah.design.frame import ModelFrame
     from timsah.design.schema import ParsedSpec
 
+_SPARSE = 0.9  # of the gaps between numbers; if more skip a step, the step means nothing
 _YEARS = 1000, 3000  # between which 201907 is taken for a month and not a count
 
 
@@ -31,6 +34,19 @@ def _require(scope: Scope, lacking: Mask, role: str, node: Node) -> None:
             f"The {role} {name!r} is missing, so the row has no place in the order. Fill it in, or "
             "remove the row.",
         )
+
+
+def _as_time(scope: Scope, node: Node) -> Numbers:
+    if isinstance(found := scope.column(node), Numbers):
+        return found
+    try:
+        return as_times(found)
+    except BadArgumentError:
+        raise TimsahError(
+            f"The time {shorten(label(node))!r} holds text, such as {shorten(found.levels[0])!r}, "
+            "which does not say how far apart the rows are. Give dates such as 2024-01-31, or "
+            "count the periods, as in time='year * 4 + quarter'."
+        ) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +64,7 @@ class Stamps:
         rows = np.arange(scope.batch.size) if chosen is None else np.flatnonzero(chosen)
         wanted, time, unit = True if chosen is None else chosen, None, None
         if parsed.time is not None:
-            if not isinstance(found := scope.column(parsed.time), Numbers):
-                example = f", such as {shorten(found.levels[0])!r}" if len(found.levels) else ""
-                raise TimsahError(
-                    f"The time {shorten(label(parsed.time))!r} holds text{example}, which does not "
-                    "say how far apart the rows are. Give numbers or dates."
-                )
+            found = _as_time(scope, parsed.time)
             _require(scope, ~np.isfinite(found.values) & wanted, "time", parsed.time)
             time = found if is_whole else rows_of(found, rows)
         if parsed.unit is not None:
@@ -164,22 +175,38 @@ class Timeline:
     def _irregular(self, spacing: Spacing, is_own: bool) -> Mask:
         """The rows that come at no step. Where dates seldom come at the next, all that skip."""
         assert self.time is not None
-        steps, broken = spacing.steps(self.time)
-        skips = self.follows & (steps != 1)
-        is_uneven = is_own and spacing.unit != "number" and 2 * skips.sum() > self.follows.sum()
-        return skips if is_uneven else broken & self.follows
+        if (
+            is_own
+            and spacing.unit != "number"
+            and 2 * len(self.skips(spacing)) > self.follows.sum()
+        ):
+            return np.asarray(self.follows & (spacing.steps(self.time)[0] != 1))
+        return spacing.steps(self.time)[1] & self.follows
 
-    def _refuse_packed_dates(self, name: str) -> None:
-        assert self.time is not None
+    def skips(self, spacing: Spacing) -> Floats:
+        """How many steps long each gap in time is."""
+        steps = np.empty(0) if self.time is None else spacing.steps(self.time)[0][self.follows]
+        return steps.compress(steps != 1)
+
+    def refuse_packed_dates(self) -> None:
+        """Numbers such as 201907 are not evenly spaced."""
+        if self.time is None or self.parsed.time is None or self.time.kind != "number":
+            return
+        name = shorten(self.parsed.time.text)
         values = self.time.values
         for digits, parts in ((100, values), (10_000, values // 100)):
             years, months = np.divmod(parts, 100)
-            is_packed = _YEARS[0] < years.min() < years.max() < _YEARS[1] and months.min() >= 1
-            if is_packed and months.max() <= 12 and (values % 100 <= 31).all():
+            is_packed = _YEARS[0] < years.min() <= years.max() < _YEARS[1] and months.min() >= 1
+            if (
+                is_packed
+                and np.ptp(values // 100)
+                and months.max() <= 12
+                and (values % 100 <= 31).all()
+            ):
                 count = f"{name} %/% 100 * 12 + {name} %% 100"
                 raise TimsahError(
                     f"The time {name} holds dates written as numbers, such as {values[0]:.0f}, "
-                    "which would skip at each year's end. "
+                    "which would skip at each turn of the calendar. "
                     + (
                         f"Count the months: time={count!r}."
                         if digits == 100
@@ -192,8 +219,7 @@ class Timeline:
         if self.time is None or self.parsed.time is None or not len(self.rows):
             return
         name = shorten(self.parsed.time.text)
-        if self.time.kind == "number":
-            self._refuse_packed_dates(name)
+        self.refuse_packed_dates()
         if (irregular := self._irregular(spacing, is_own)).any():
             rows, (before, after) = self._pair(int(irregular.argmax()))
             cause = (
@@ -214,7 +240,10 @@ class Timeline:
         """
         steps = np.ones(len(self.rows))
         if self.time is not None:
-            if spacing is None and self._irregular(self.spacing, True).any():
+            is_sparse = (
+                spacing is None and len(self.skips(self.spacing)) > _SPARSE * self.follows.sum()
+            )
+            if is_sparse or (spacing is None and self._irregular(self.spacing, True).any()):
                 steps = np.diff(np.unique(self.time.values, return_inverse=True)[1], prepend=0)
             else:
                 steps = (spacing or self.spacing).steps(self.time)[0]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from timsah.base.arrays import Floats
-from timsah.expressions.polynomials import lanczos
+from timsah.numerics.bases import lanczos
 
 MOST_ORDERED_LEVELS = 95  # as in R
 
@@ -20,7 +20,7 @@ def _helmert(count: int) -> Floats:
 
 
 def _poly(count: int) -> Floats:
-    return lanczos(np.linspace(-1.0, 1.0, count), np.ones(count), count)[0][1:].T
+    return lanczos(np.linspace(-1.0, 1.0, count), 0.0, None, count, count)[1][1:].T
 
 
 # Treatment contrasts, and SAS's, need no matrix: they only leave a level out.

@@ -18,33 +18,10 @@ from timsah.expressions import values
 from timsah.expressions.learners import Learn, Learner, known, require_values
 from timsah.expressions.operators import power
 from timsah.expressions.values import BadArgumentError, Basis, Value
+from timsah.numerics.bases import lanczos, polynomials
 from timsah.sources.columns import Column, Numbers
 
-_CHUNK = 1 << 14
-
-
-def lanczos(points: Floats, weights: Floats, count: int) -> tuple[Floats, Floats, Floats]:
-    """Up to `count` orthonormal polynomials at the points, and their recurrence's two series."""
-    basis = np.empty((count, len(points)))
-    basis[0] = np.sqrt(weights / weights.sum())
-    centres, norms = [], []
-    unit = np.abs(points).max() or 1.0
-    points = points / unit
-    for k in range(count):
-        following = points * basis[k]
-        size = math.sqrt(np.einsum("i,i", following, following))
-        centres.append(np.einsum("i,i", following, basis[k]))
-        if k + 1 == count:
-            break
-        for _ in range(2):  # once leaves rounding errors that grow with the degree
-            overlaps = np.einsum("ki,i", basis[: k + 1], following)
-            following -= np.einsum("k,ki", overlaps, basis[: k + 1])
-        norm = math.sqrt(np.einsum("i,i", following, following))
-        if norm <= 1e-12 * size:  # no more distinct points
-            break
-        norms.append(norm)
-        basis[k + 1] = following / norm
-    return basis[: len(centres)], unit * np.array(centres), unit * np.array(norms)
+_CHUNK, _FEW = 1 << 13, 1024
 
 
 class _Points(NamedTuple):
@@ -53,12 +30,21 @@ class _Points(NamedTuple):
     weights: Floats
 
 
+def _gauss(recurrences: Floats, totals: Floats) -> tuple[Floats, Floats]:
+    points, vectors = np.linalg.eigh(recurrences)
+    return points.ravel(), (vectors[:, 0] ** 2 * totals[:, None]).ravel()
+
+
+def _of_all(found: _Points, count: int) -> Floats:
+    return lanczos(
+        found.points, 0.0, found.weights / found.weights.sum(), count, len(found.points)
+    )[0]
+
+
 def _shrunk(found: _Points, count: int) -> _Points:
-    if len(found.points) <= 1024:
+    if len(found.points) <= _FEW:
         return found
-    _, centres, norms = lanczos(found.points, found.weights, count)
-    points, vectors = np.linalg.eigh(np.diag(centres) + np.diag(norms, -1))
-    return _Points(found.origin, points, vectors[0] ** 2 * found.weights.sum())
+    return _Points(found.origin, *_gauss(_of_all(found, count), found.weights.sum()[None]))
 
 
 def _joined(a: _Points, b: _Points, count: int) -> _Points:
@@ -71,9 +57,10 @@ def _joined(a: _Points, b: _Points, count: int) -> _Points:
 def _points(column: Column, count: int) -> _Points:
     x = known(column)
     origin = float(x.mean()) if len(x) else 0.0
-    chunks = np.array_split(x, len(x) // _CHUNK + 1)
-    parts = (_shrunk(_Points(origin, c - origin, np.ones(len(c))), count) for c in chunks)
-    return functools.reduce(functools.partial(_joined, count=count), parts)
+    if len(x) <= _FEW:
+        return _Points(origin, x - origin, np.ones(len(x)))
+    totals = np.minimum(len(x) - np.arange(0.0, len(x), _CHUNK), _CHUNK)
+    return _Points(origin, *_gauss(lanczos(x, origin, None, count, _CHUNK)[0], totals))
 
 
 def _recurrence(degree: int) -> Learner:
@@ -82,10 +69,11 @@ def _recurrence(degree: int) -> Learner:
         functools.partial(_points, count=count), functools.partial(_joined, count=count)
     )
     require_values(len(found.points))
-    _, centres, norms = lanczos(found.points, found.weights, count)
-    if len(norms) < degree:
+    [recurrence] = _of_all(found, count)
+    centres, norms = recurrence.diagonal(), recurrence.diagonal(-1)
+    if (distinct := 1 + np.count_nonzero(norms)) <= degree:
         raise BadArgumentError(
-            f"the degree must be less than the number of distinct values, which is {len(centres)}"
+            f"the degree must be less than the number of distinct values, which is {distinct}"
         )
     return (found.origin, float(found.weights.sum()), *centres[:degree].tolist(), *norms.tolist())
 
@@ -93,14 +81,10 @@ def _recurrence(degree: int) -> Learner:
 def _orthogonal(x: Value, degree: int, learn: Learn) -> list[Floats]:
     points = values.floats(x)
     origin, count, *series = learn(f"poly{degree}", x, lambda: _recurrence(degree))
-    points = points - origin
-    before, current, last_norm = 0.0, 1 / math.sqrt(count), 0.0
-    columns = []
-    for centre, norm in zip(series[:degree], series[degree:], strict=True):
-        before, current = current, ((points - centre) * current - last_norm * before) / norm
-        columns.append(np.asarray(current))
-        last_norm = norm
-    return columns
+    columns = polynomials(
+        np.ravel(points), origin, 1 / math.sqrt(count), np.reshape(series, (2, -1))
+    )
+    return [column.reshape(points.shape) for column in columns]
 
 
 def poly(*xs: Value, degree: Value | None = None, raw: Value | None = None, learn: Learn) -> Value:

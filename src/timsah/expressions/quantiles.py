@@ -19,8 +19,11 @@ from timsah.sources.columns import Column
 from timsah.sources.source import data_changed
 
 MOST_KEPT = 1 << 21
-_BITS_LEFT = (64, 46, 32, 18, 4, 0)  # that are still unknown before each pass
+_DIGIT = 16  # bits, which each pass learns
+_BINS, _DEPTHS = 1 << _DIGIT, 64 // _DIGIT
 _SIGN = np.uint64(1 << 63)
+# The bin of each leading digit of a float's own bits, in which the negative numbers run backwards.
+_BIN_OF = np.r_[_BINS // 2 : _BINS, _BINS // 2 - 1 : -1 : -1]
 
 Keys: TypeAlias = Integers
 
@@ -38,32 +41,52 @@ def _value(key: int) -> float:
     return float((bits ^ _SIGN if bits & _SIGN else ~bits).view(np.float64))
 
 
+def _leading(values: Floats) -> Integers:
+    return np.ascontiguousarray(values).view(np.uint16)[3 if np.little_endian else 0 :: 4]
+
+
+def _counts(values: Floats, depth: int) -> Integers:
+    if depth:
+        digits = (_keys(values) >> np.uint64(64 - _DIGIT * (depth + 1))).view(np.int64) & _BINS - 1
+        return np.bincount(digits, minlength=_BINS)
+    found = np.empty(_BINS, np.int64)
+    found[_BIN_OF] = np.bincount(_leading(values), minlength=_BINS)
+    return found
+
+
 @dataclass(frozen=True, eq=False)
 class _Tally:
-    """The keys in one bin: themselves while they are few, and then their counts by smaller bin."""
+    """The values in one bin: themselves while they are few, and their counts by smaller bin."""
 
     size: int
-    least: int
-    most: int
-    kept: tuple[Keys, ...]
-    counts: Integers | None = None
+    least: float
+    most: float
+    kept: tuple[Floats, ...] | None
+    counts: Integers | None
+    uncounted: tuple[Floats, ...]
 
     @classmethod
-    def of(cls, keys: Keys) -> "_Tally":
-        ends = (int(keys.min()), int(keys.max())) if len(keys) else (1 << 64, 0)
-        return cls(len(keys), *ends, (keys,))
+    def of(cls, values: Floats, depth: int) -> "_Tally":
+        ends = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+        if len(values) < _BINS:  # too few to be worth counts of their own
+            return cls(len(values), *ends, (values,), None, (values,))
+        return cls(len(values), *ends, (values,), _counts(values, depth), ())
 
     def merge(self, other: "_Tally", depth: int, room: int) -> "_Tally":
-        size, kept = self.size + other.size, self.kept + other.kept
-        ends = min(self.least, other.least), max(self.most, other.most)
-        if size <= room:
-            return _Tally(size, *ends, kept)
-        shift, bins = _BITS_LEFT[depth + 1], 1 << _BITS_LEFT[depth] - _BITS_LEFT[depth + 1]
-        counts = [c for c in (self.counts, other.counts) if c is not None]
-        counts += [
-            np.bincount((k >> shift).view(np.int64) & bins - 1, minlength=bins) for k in kept
-        ]
-        return _Tally(size, *ends, (), functools.reduce(np.add, counts))
+        size, ends = (
+            self.size + other.size,
+            (min(self.least, other.least), max(self.most, other.most)),
+        )
+        counts, uncounted = (
+            [c for c in (self.counts, other.counts) if c is not None],
+            self.uncounted + other.uncounted,
+        )
+        kept = self.kept + other.kept if self.kept and other.kept and size <= room else None
+        if kept is None and uncounted:
+            counts, uncounted = [*counts, _counts(np.concatenate(uncounted), depth)], ()
+        return _Tally(
+            size, *ends, kept, functools.reduce(np.add, counts) if counts else None, uncounted
+        )
 
 
 def _tallies(
@@ -72,14 +95,13 @@ def _tallies(
     values = known(column)
     if within is not None:
         values = values[(values >= within[0]) & (values <= within[1])]
-    keys = _keys(values)
     if depth == 0:
-        return [_Tally.of(keys)]
-    wanted = np.zeros(1 << 64 - _BITS_LEFT[1], bool)
-    wanted[[b >> _BITS_LEFT[1] - _BITS_LEFT[depth] for b in bins]] = True
-    keys = keys[wanted.take((keys >> _BITS_LEFT[1]).view(np.int64))]
-    leading = keys >> _BITS_LEFT[depth]
-    return [_Tally.of(keys[leading == b]) for b in bins]
+        return [_Tally.of(values, depth)]
+    wanted = np.zeros(_BINS, bool)
+    wanted[[b >> _DIGIT * (depth - 1) for b in bins]] = True
+    values = values[wanted.take(_BIN_OF).take(_leading(values))]
+    leading = _keys(values) >> np.uint64(64 - _DIGIT * depth)
+    return [_Tally.of(values[leading == b], depth) for b in bins]
 
 
 def _merge(a: list[_Tally], b: list[_Tally], depth: int) -> list[_Tally]:
@@ -88,9 +110,9 @@ def _merge(a: list[_Tally], b: list[_Tally], depth: int) -> list[_Tally]:
 
 def quantiles(probabilities: Sequence[float], within: tuple[float, float] | None = None) -> Learner:
     """R's default quantiles of the values, or of those within some bounds."""
-    found: dict[int, int] = {}
+    found: dict[int, float] = {}
     sought: dict[int, dict[int, int]] = {0: {}}  # bin -> overall rank -> rank within the bin
-    for depth in range(len(_BITS_LEFT) - 1):
+    for depth in range(_DEPTHS):
         function = functools.partial(_tallies, within=within, depth=depth, bins=list(sought))
         tallies = yield Fold(function, functools.partial(_merge, depth=depth))
         if depth == 0:
@@ -101,11 +123,11 @@ def quantiles(probabilities: Sequence[float], within: tuple[float, float] | None
         for (prefix, ranks), tally in zip(sought.items(), tallies, strict=True):
             if tally.size <= max(ranks.values()):
                 raise data_changed()
-            ordered = np.sort(np.concatenate(tally.kept)) if tally.counts is None else None
-            ends = np.cumsum(tally.counts) if ordered is None else np.empty(0)
+            ordered = np.sort(np.concatenate(tally.kept)) if tally.kept else None
+            ends = np.empty(0) if tally.counts is None or tally.kept else np.cumsum(tally.counts)
             for overall, rank in ranks.items():
                 if ordered is not None:
-                    found[overall] = int(ordered[rank])
+                    found[overall] = float(ordered[rank])
                 elif rank in (0, tally.size - 1) or tally.least == tally.most:
                     found[overall] = tally.most if rank else tally.least
                 else:
@@ -115,6 +137,6 @@ def quantiles(probabilities: Sequence[float], within: tuple[float, float] | None
                     narrower.setdefault(key, {})[overall] = rank - before
         if not (sought := narrower):
             break
-    found |= {overall: key for key, ranks in sought.items() for overall in ranks}
-    sides = [(_value(found[math.floor(p)]), _value(found[math.ceil(p)]), p % 1) for p in places]
+    found |= {overall: _value(key) for key, ranks in sought.items() for overall in ranks}
+    sides = [(found[math.floor(p)], found[math.ceil(p)], p % 1) for p in places]
     return tuple(a if a == b else (1 - share) * a + share * b for a, b, share in sides)

@@ -11,9 +11,9 @@ from timsah.expressions import values
 from timsah.expressions.learners import Learn
 from timsah.expressions.quantiles import quantiles
 from timsah.expressions.values import BadArgumentError, Basis, Value
+from timsah.numerics.bases import piecewise
 
 MOST_KNOTS = 1000
-_CHUNK = 1 << 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +26,8 @@ class _Piecewise:
     unit: float
 
     def at(self, x: Floats) -> Basis:
-        flat = np.atleast_1d(x)
-        out = np.empty((self.coefficients.shape[1], len(flat)))
-        for start in range(0, len(flat), _CHUNK):  # small enough to stay in the cache
-            part, total = flat[start : start + _CHUNK], out[:, start : start + _CHUNK]
-            piece = np.searchsorted(self.breaks, part, side="right")
-            local = (part - self.origins.take(piece)) / self.unit
-            total[:] = self.coefficients[-1].take(piece, axis=1)
-            for coefficients in self.coefficients[-2::-1]:
-                total *= local
-                total += coefficients.take(piece, axis=1)
-        return Basis.numbered(list(out))
+        found = piecewise(np.atleast_1d(x), self.breaks, self.origins, self.unit, self.coefficients)
+        return Basis.numbered(list(found))
 
 
 @functools.lru_cache(maxsize=32)

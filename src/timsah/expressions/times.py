@@ -103,7 +103,7 @@ def lag_parts(call: Call) -> tuple[Node, int]:
     if not (isinstance(steps, float) and steps.is_integer() and 0 <= steps <= _MOST_STEPS):
         raise TimsahError(
             f"In {shorten(call.text)}, the steps must be one whole number from 0 to "
-            f"{_MOST_STEPS:,}. Write each lag as a term of its own, and lead() to look ahead."
+            f"{_MOST_STEPS:,}. As a term, lag(x, 1:3) gives several; lead() looks ahead."
         )
     return call.children[0], int(steps) * (-1 if call.function == "lead" else 1)
 

@@ -258,7 +258,7 @@ CONSTANTS: dict[str, Value] = {
 }
 
 # Functions that people bring from R or fixest, and that no spelling correction may stand in for.
-_ELSEWHERE = frozenset("s te lo sq rank cumsum min_rank dlog".split())
+_ELSEWHERE = frozenset("sunab s te lo sq rank cumsum min_rank dlog".split())
 
 
 _INSTEAD = {

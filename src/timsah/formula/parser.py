@@ -1,13 +1,15 @@
 """R's expression grammar. Text becomes a tree here, and is never run as code."""
 
 import functools
+import io
 import math
 import re
+import sys
 from typing import Any
 
 import lark
 
-from timsah.base import limits
+from timsah.base import cache, limits
 from timsah.base.errors import TimsahError
 from timsah.formula import syntax
 from timsah.formula.numerals import spell
@@ -82,7 +84,7 @@ def _unquote(token: str) -> str:
     return re.sub(r"\\(u(?![dD][89a-fA-F])[0-9a-fA-F]{4}|.)", unescape, token[1:-1])
 
 
-class _Builder(lark.Transformer[lark.Token, Any]):
+class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, Any]):
     def formula(self, parts: list[Any]) -> Sides:
         return parts[0], parts[1], parts[2]
 
@@ -121,8 +123,13 @@ class _Builder(lark.Transformer[lark.Token, Any]):
 
 @functools.cache
 def _parser() -> lark.Lark:
-    starts = ["formula", "either"]
-    return lark.Lark(_GRAMMAR, parser="lalr", lexer="basic", start=starts, transformer=_Builder())
+    """Building its tables takes longer than a small fit, so they are kept."""
+    name = f"grammar-{cache.checksum(_GRAMMAR, lark.__version__, sys.version)}"
+    if (data := cache.read(name)) is None:
+        built = lark.Lark(_GRAMMAR, parser="lalr", lexer="basic", start=["formula", "either"])
+        built.save(saved := io.BytesIO())
+        cache.write(name, data := saved.getvalue())
+    return lark.Lark.load(io.BytesIO(data))
 
 
 def _hint(text: str, place: int, start: str) -> str:
@@ -157,7 +164,7 @@ def _parse(text: str, start: str, what: str) -> Any:
     if re.search(r"[\ud800-\udfff]", text):
         raise TimsahError(f"{what} holds bytes that are not text. Use a UTF-8 terminal.")
     try:
-        return _parser().parse(text, start=start)
+        tree = _parser().parse(text, start=start)
     except lark.UnexpectedInput as error:
         ended = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
         place = len(text) if ended else error.pos_in_stream or 0
@@ -167,6 +174,10 @@ def _parse(text: str, start: str, what: str) -> Any:
             f"{what} has a syntax error at character {place + 1}:\n"
             f"  {excerpt}\n  {' ' * (place - left)}^\n{_hint(text, place, start)}"
         ) from None
+    try:
+        return _Builder().transform(tree)
+    except lark.exceptions.VisitError as error:
+        raise error.orig_exc from None
 
 
 def parse_sides(text: str) -> Sides:

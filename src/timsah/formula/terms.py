@@ -10,7 +10,7 @@ from typing import TypeAlias
 from timsah.base import limits
 from timsah.base.errors import Caution, TimsahError, shorten
 from timsah.formula import syntax
-from timsah.formula.parser import parse_sides
+from timsah.formula.parser import parse_expression, parse_sides
 from timsah.formula.syntax import Call, Chain, Literal, Name, Node
 
 # The texts of a term's variables, in the order in which the formula first mentions them.
@@ -143,6 +143,20 @@ class _Expansion:
             case Call(function="-"):
                 self.expand(node.children[0], not adding)
                 return []
+            case Call(
+                function="lag" | "lead",
+                children=(
+                    x,
+                    Chain(
+                        children=(Literal(value=float(a)), Literal(value=float(b))),
+                        operators=(":",),
+                    ),
+                ),
+            ) if 0 <= a <= b <= limits.TERMS:
+                steps = (parse_expression(str(k), "A lag") for k in range(int(a), int(b) + 1))
+                return [
+                    self.variable(syntax.call(node.function, [(None, x), (None, k)])) for k in steps
+                ]
             case Call(function="i"):
                 return [self.indicators(node)]
             case Chain(operators=("^",)):

@@ -20,6 +20,7 @@ from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError
 from timsah.base.folds import Fold
 from timsah.design.layout import ONES_COLUMN
+from timsah.design.timeline import Stamps, Timeline
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.inference import distributions
 from timsah.inference.autocorrelation import Differences, durbin_watson_p
@@ -61,6 +62,7 @@ class _Evidence:
     influential: list[tuple[float, int]]  # the greatest Cook's distances, and their rows
     pinned: list[int]  # the first rows of leverage 1
     shapes: Shapes
+    timed: list[tuple[Stamps, Floats]]  # the residuals, if the rows' own order is not their time's
 
     def merge(self, other: "_Evidence") -> "_Evidence":
         later = other.outlier[0], self.rows + other.outlier[1]
@@ -75,6 +77,7 @@ class _Evidence:
             _greatest([*self.influential, *((d, self.rows + k) for d, k in other.influential)]),
             [*self.pinned, *(self.rows + row for row in other.pinned)][:NAMED_ROWS],
             self.shapes.merge(other.shapes),
+            self.timed + other.timed,
         )
 
 
@@ -117,6 +120,9 @@ class _Gatherer:
             _greatest(list(zip(measures["cooksd"][far].tolist(), far.tolist(), strict=True))),
             np.flatnonzero(measures["hat"] == 1)[:NAMED_ROWS].tolist(),
             Shapes.of(residuals, standard, fitted, self.groups, self.nobs),
+            [(Stamps.of(frame, counted), standard[counted])]
+            if frame.layout.schema.parsed.stamps
+            else [],
         )
 
 
@@ -142,6 +148,29 @@ def _reset(fit: LeastSquares, sums: CrossProducts) -> tuple[float, float, float]
     return statistic, df, distributions.f_upper(statistic, df, left)
 
 
+def _durbin_watson(fit: LeastSquares, found: _Evidence) -> tuple[float, float, float]:
+    """In a panel it is the mean squared step within units, over σ², which is near 2 as well."""
+    basis = (
+        fit.regression.orthonormalising.T @ np.concatenate(found.design, 1)
+        if found.design
+        else None
+    )
+    squares, parsed = found.differences.squares, fit.model.schema.parsed
+    if found.timed:
+        try:
+            timeline = Timeline.of([stamps for stamps, _ in found.timed], parsed)
+        except TimsahError:  # a time repeats, so the rows have no order
+            return np.nan, np.nan, np.nan
+        steps = np.diff(np.concatenate([each for _, each in found.timed])[timeline.order])
+        steps = np.square(steps[timeline.follows[1:]])
+        squares, basis = steps.sum(), None if basis is None else basis[:, timeline.order]
+        if len(steps) < fit.nobs - 1:
+            ratio = squares / np.float64(len(steps))
+            return ratio, np.nan, durbin_watson_p(ratio, len(steps), None)
+    ratio = squares / fit.df_residual
+    return ratio, np.nan, durbin_watson_p(ratio, fit.nobs, basis)
+
+
 def has_residuals(fit: LeastSquares) -> bool:
     """Whether there is anything to test."""
     return bool(fit.df_residual >= 2 and not fit.is_perfect)
@@ -158,14 +187,12 @@ def diagnose(fit: LeastSquares) -> pl.DataFrame:
     holds = gram.absorbed is None and fit.nobs * model.coding.size <= DESIGN_ENTRIES
     gather = _Gatherer(Influence.of(fit), centre, spread, holds, levene_groups(model), fit.nobs)
     found = scan(model, fit.predictor, Fold(gather), "diagnose()")
-    basis = fit.regression.orthonormalising.T @ np.concatenate(found.design, 1) if holds else None
-    ratio = found.differences.squares / fit.df_residual
     student, row = found.outlier
     outlier_p = found.testable * distributions.t_two_sided(student, fit.df_residual - 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         results = [
             _breusch_pagan(model, found.squares),
-            (ratio, np.nan, durbin_watson_p(ratio, fit.nobs, basis)),
+            _durbin_watson(fit, found),
             _reset(fit, found.powers),
             (student, fit.df_residual - 1, min(1.0, outlier_p)),
         ]

@@ -1,6 +1,10 @@
 """Tails and quantiles, from `scipy.special`, which is imported only when one is wanted."""
 
+import contextlib
 import functools
+import importlib.util
+import sys
+import threading
 from types import ModuleType
 from typing import Any
 
@@ -9,14 +13,27 @@ import numpy as np
 from timsah.base.errors import require_fraction
 from timsah.sources.threads import in_order
 
+_PACKAGE = "scipy.special"
 _WORTH_A_THREAD = 10_000
 
 
 @functools.cache
 def _special() -> ModuleType:
-    import scipy.special
+    """Importing the package takes five times as long as importing its compiled functions alone.
 
-    return scipy.special
+    Those need the package to exist, so an empty one stands in while no other thread can look.
+    """
+    threads = (thread for thread in threading.enumerate() if not thread.name.startswith("timsah"))
+    if _PACKAGE not in sys.modules and len(list(threads)) == 1:
+        spec = importlib.util.find_spec(_PACKAGE)
+        assert spec is not None
+        sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
+        try:
+            with contextlib.suppress(ImportError):
+                return importlib.import_module(f"{_PACKAGE}._ufuncs")
+        finally:
+            del sys.modules[_PACKAGE]
+    return importlib.import_module(_PACKAGE)
 
 
 def t_two_sided(statistic: Any, df: Any) -> Any:

@@ -11,7 +11,7 @@ from timsah.base.errors import TimsahError, suggest
 from timsah.design.frame import predictors
 from timsah.design.levels import Levels
 from timsah.expressions.evaluate import Scope
-from timsah.expressions.times import inputs_in
+from timsah.expressions.times import DATE_PARTS, inputs_in
 from timsah.formula.numerals import spell
 from timsah.formula.syntax import Node
 from timsah.inference.importance import by_column, importance
@@ -96,8 +96,10 @@ class Effects:
 
     @functools.cached_property
     def columns(self) -> list[str]:
-        """Those that some term uses."""
-        return [name for name in inputs_in(*self.model.formula.predictors) if name in self.inputs]
+        """Those that some term uses. Along one that is absorbed too, a line would lack a part."""
+        formula = self.model.formula
+        shown = self.inputs.keys() - inputs_in(*formula.absorbed)
+        return [name for name in inputs_in(*formula.predictors) if name in shown]
 
     def chosen(self, names: Sequence[str]) -> list[str]:
         """The columns that the user named, checked."""
@@ -201,6 +203,14 @@ class Effects:
         own = np.unique(column.values[np.isfinite(column.values)])
         least, most = ends or (own[0], own[-1])
         own = own[(own >= least) & (own <= most)]
+        calls = (part for node in self.model.formula.predictors for part in node.walk())
+        if any(
+            getattr(call, "function", "") in DATE_PARTS and name in inputs_in(call)
+            for call in calls
+        ):
+            return Numbers(
+                np.union1d(own, (least, most)), column.kind
+            )  # even steps would miss seasons
         even = np.linspace(least, most, count)
         return Numbers(np.union1d(even, own if len(own) <= MOST_LEVELS else []), column.kind)
 

@@ -11,20 +11,28 @@ slopes of the model that has an indicator for each level.
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from timsah.base.arrays import Floats, Mask
+from timsah.base.arrays import Floats, Integers, Mask
+from timsah.design.design import Design, Effect
 from timsah.design.layout import ONES_COLUMN
-from timsah.matrix import connections
+from timsah.matrix import connections, uneven
+from timsah.matrix.assembly import by_level
 from timsah.matrix.connections import Sets
 from timsah.matrix.level_system import LevelSystem
 from timsah.numerics.cholesky import cholesky
-from timsah.numerics.conjugate import Solver, reciprocals
+from timsah.numerics.conjugate import TOLERANCE, Solver, reciprocals
 from timsah.numerics.double_double import DoubleDouble
 from timsah.numerics.links import Links, in_strips, product, strip_zeros
+from timsah.numerics.sums import CrossProducts
+
+if TYPE_CHECKING:
+    from timsah.matrix.model_matrix import ModelMatrix
 
 _CACHED_ENTRIES = 1 << 16
 _WORTH_FACTORISING = 64  # levels; conjugate gradients take no more steps than there are
@@ -80,16 +88,23 @@ class Absorbed:
 
     @property
     def orthogonal(self) -> Floats:
-        """The intercepts as the orthogonal basis has them: at each level's mean of its slopes."""
-        found = self.effects.hi.copy()
+        """The effects in the orthogonal basis, where a slope's offset does not swell them."""
+        found = DoubleDouble(self.effects.hi.copy(), self.effects.lo.copy())
         for basis in self.system.bases:
-            first, *slopes = basis.effects
-            own = self.effects[first.rows]
-            for slope in slopes:
-                own = (
-                    own + self.effects[slope.rows] * self.system.level_means(basis, slope)[:, None]
-                )
-            found[first.rows] = own.hi
+            for k, j in reversed(list(itertools.combinations(range(len(basis.effects)), 2))):
+                assert basis.mixes is not None
+                own, later = basis.effects[k].rows, basis.effects[j].rows
+                found[own] = found[own] - found[later] * basis.mixes[:, j, k, None]
+        return found.hi
+
+    def entries(self, rows: "ModelMatrix") -> list[tuple[Effect, Integers, Floats]]:
+        """For each effect, each row's level and its value in that basis."""
+        found = []
+        for basis in self.system.bases:
+            levels = rows.codes[basis.effects[0].factor]
+            values = [DoubleDouble.of(rows.scaled_column(e.column)) for e in basis.effects]
+            each = zip(basis.effects, basis.turned(levels, values), strict=True)
+            found += [(effect, levels, value.hi) for effect, value in each]
         return found
 
     def solved(self, right: Floats) -> Floats:
@@ -117,7 +132,7 @@ class Absorbed:
             each.move(found, random.uniform(-1, 1, each.own.size))
         if self.further is not None:
             intercepts = (self.further[basis.effects[0].rows] for basis in self.system.bases)
-            found += self.further / max(np.abs(each).max() for each in intercepts)
+            found += self.further / (max(np.abs(each).max() for each in intercepts) or 1.0)
         return found
 
     def in_rows(self, effects: Floats) -> DoubleDouble:
@@ -135,12 +150,12 @@ def _left(gram: DoubleDouble, effects: DoubleDouble, pulls: DoubleDouble) -> Dou
     return found
 
 
-def about(
-    gram: DoubleDouble, totals: DoubleDouble, system: LevelSystem, centres: Absorbed
-) -> DoubleDouble:
-    """What effects from other rows, or other weights, leave of a Gram matrix."""
-    effects, totals = in_strips(centres.effects), in_strips(totals)
-    return _left(gram, effects, totals + (totals - system.times(effects)))
+def _totals(design: Design, sums: CrossProducts, trailing: list[int]) -> DoubleDouble:
+    """B, and the same for the ones."""
+    each = (
+        by_level(design.coding, sums, trailing, e.factor, e.size, e.column) for e in design.effects
+    )
+    return functools.reduce(DoubleDouble.followed_by, each)
 
 
 def _linked(system: LevelSystem) -> tuple[Solver, list[Sets]]:
@@ -173,34 +188,52 @@ def _by_rounds(
 ) -> tuple[DoubleDouble, Absorbed]:
     """Each round solves in plain doubles for what the last left, which is found exactly."""
     (solver, sets), width = _linked(system), len(gram.hi) - 1
-    residuals = totals - system.times(effects)
-    is_small = sum(len(block.rows) for block in solver.links) < _FEW_LINKS
+    if uneven.is_called_for(system, solver):
+        effects, count, idle = uneven.solve(system, solver, totals)
+        found = Absorbed(system, effects[:, :width], count, solver, tuple(sets), idle)
+        return _left(gram, effects, totals), found
+    residuals, rounds = (
+        totals - system.times(effects),
+        round(2 * math.log(TOLERANCE, solver.tolerance)),
+    )
+    may_stop = rounds == 2 and sum(len(block.rows) for block in solver.links) >= _FEW_LINKS
     extra, further, is_probed = 0, None, len(system.design.effects) > 2
-    for is_first in (True, False):
+    for turn in range(rounds):
         right = system.turned(residuals).hi
         sizes = np.sqrt(solver.norms(right)[:width])
-        if is_first and is_probed:  # the probe takes the place of the column of ones
+        if is_probed and not turn:  # the probe takes the place of the column of ones
             probe = connections.probes(solver, 1, seed=0)
             right[:, width] = solver.times(probe)[:, 0]
         step = solver.solve(right, _noise(gram, system, effects))
-        if is_first and is_probed:
+        if is_probed and not turn:
             extra, further = connections.further(solver, sets, probe[:, 0] - step[:, width])
             step[:, width] = 0.0
         effects = effects + system.turned(DoubleDouble(step, strip_zeros(*step.shape)), back=True)
         residuals = totals - system.times(effects)
-        if not (is_first and is_small):
+        if may_stop or turn == rounds - 1:
             within = _left(gram, effects, totals + residuals)
             sizes += np.sqrt(np.abs(within.hi.diagonal()[:width]))
             if cholesky(within[:width, :width], sizes).gaps.min() > _SAFE_GAP:
                 break
-    count = np.count_nonzero(solver.diagonal) - sum(each.count for each in sets) - extra
-    return within, Absorbed(system, effects[:, :width], int(count), solver, tuple(sets), further)
+    count = int(np.count_nonzero(solver.diagonal)) - sum(each.count for each in sets) - extra
+    return within, Absorbed(system, effects[:, :width], count, solver, tuple(sets), further)
 
 
 def absorb(
-    gram: DoubleDouble, totals: DoubleDouble, system: LevelSystem
+    gram: DoubleDouble,
+    design: Design,
+    sums: CrossProducts,
+    trailing: list[int],
+    centres: Absorbed | None,
 ) -> tuple[DoubleDouble, Absorbed]:
-    """What the absorbed effects leave of a Gram matrix, given B as `totals`, which it uses up."""
+    """What the absorbed effects leave of a Gram matrix.
+
+    Other rows or weights may give `centres`.
+    """
+    totals, system = _totals(design, sums, trailing), LevelSystem(design, sums)
+    if centres is not None:
+        effects, totals = in_strips(centres.effects), in_strips(totals)
+        return _left(gram, effects, totals + (totals - system.times(effects))), centres
     weights = system.weights
     if len(system.design.effects) == 1:
         for rows in chunks(totals):

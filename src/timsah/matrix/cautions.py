@@ -10,6 +10,7 @@ import numpy as np
 from timsah.base.errors import Caution, TimsahError, listing, shorten
 from timsah.base.folds import merged
 from timsah.design.accidents import bare_text
+from timsah.design.lags import lag_cautions
 from timsah.design.layout import Layout
 from timsah.design.levels import Levels
 from timsah.design.schema import Schema
@@ -70,6 +71,7 @@ def _about_text(column: str, levels: Levels) -> Iterator[Caution]:
 def cautions_of(layout: Layout, stats: SufficientStats) -> Iterator[Caution]:
     """Those that a model deserves, whatever its estimator."""
     yield from layout.schema.formula.cautions
+    yield from lag_cautions(layout.schema.parsed, layout.schema.learnt)
     if stats.undefined and stats.missing:
         names = listing(sorted(stats.undefined))
         message = f"{names} is undefined in some rows (NaN), which are left out as missing."

@@ -15,19 +15,21 @@ order of the blocks. Entries are scaled (see `scaling`), and leading axes, if an
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from timsah.base.arrays import Floats, Integers, Mask
 from timsah.design.design import Design
 from timsah.design.layout import ONES_COLUMN, RESPONSE_COLUMN
-from timsah.matrix.absorption import Absorbed, about, absorb
-from timsah.matrix.assembly import assemble, by_level
-from timsah.matrix.level_system import LevelSystem
+from timsah.matrix.assembly import assemble
 from timsah.matrix.scaling import Coefficients, Scaling
 from timsah.numerics.double_double import DoubleDouble
 from timsah.numerics.sums import CrossProducts
+
+if TYPE_CHECKING:
+    from timsah.matrix.absorption import Absorbed
+
 
 X, X_AND_Y, Y, ONES = slice(None, -2), slice(None, -1), -2, -1
 # A column whose variance is this small beside its mean square differs only in its last bits.
@@ -43,7 +45,7 @@ class Gram:
     total: DoubleDouble
     within: DoubleDouble
     scaling: Scaling
-    absorbed: Absorbed | None = None
+    absorbed: "Absorbed | None" = None
 
     @classmethod
     def of(
@@ -52,7 +54,7 @@ class Gram:
         sums: CrossProducts,
         extra: Sequence[int] = (),
         response: int = RESPONSE_COLUMN,
-        centres: Absorbed | None = None,
+        centres: "Absorbed | None" = None,
     ) -> "Gram":
         """From sums by level. X is the design and then some `extra` numeric columns.
 
@@ -66,14 +68,9 @@ class Gram:
         total = assemble(coding, sums, trailing, design.layout.by, design.groups)
         if not design.effects:
             return cls(total, total, scaling)
-        totals = functools.reduce(
-            DoubleDouble.followed_by,
-            (by_level(coding, sums, trailing, e.factor, e.size, e.column) for e in design.effects),
-        )
-        system = LevelSystem(design, sums)
-        if centres is not None:
-            return cls(total, about(total, totals, system, centres), scaling, centres)
-        within, absorbed = absorb(total, totals, system)
+        from timsah.matrix.absorption import absorb
+
+        within, absorbed = absorb(total, design, sums, trailing, centres)
         return cls(total, within, scaling, absorbed)
 
     @property

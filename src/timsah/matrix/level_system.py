@@ -108,15 +108,6 @@ class LevelSystem:
         blocks = [b.T if back else b for basis in self.bases for b in basis.blocks()]
         return x + product(blocks, x) if blocks else x
 
-    def level_means(self, basis: Basis, slope: Effect) -> DoubleDouble:
-        """Of a slope's column."""
-        entries, totals = (
-            _entries(self.sums, basis.effects[0], slope),
-            DoubleDouble.zeros(slope.size),
-        )
-        totals[entries.rows] = entries.values
-        return totals.over(basis.weights[0])
-
     def between(self, left: Basis, right: Basis) -> list[Links]:
         """The blocks between two factors in the orthogonal basis, their intercepts' first."""
         plain = [[_entries(self.sums, a, b) for b in right.effects] for a in left.effects]

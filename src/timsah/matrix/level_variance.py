@@ -15,7 +15,6 @@ from timsah.base.errors import TimsahError
 from timsah.matrix.absorption import Absorbed
 from timsah.matrix.model_matrix import ModelMatrix
 from timsah.numerics.conjugate import Solver, reciprocals
-from timsah.numerics.double_double import DoubleDouble
 
 _ROUNDING = 1e-13  # of an eigenvalue, among those that are at most a few
 
@@ -69,13 +68,8 @@ class LevelVariance:
 
     def _entries(self, rows: ModelMatrix) -> list[tuple[Integers, Floats]]:
         """Each row's place and value for each effect, scaled as S is."""
-        found, scale = [], np.sqrt(reciprocals(self.absorbed.weights))
-        for basis in self.absorbed.system.bases:
-            levels = rows.codes[basis.effects[0].factor]
-            values = [DoubleDouble.of(rows.scaled_column(e.column)) for e in basis.effects]
-            for effect, value in zip(basis.effects, basis.turned(levels, values), strict=True):
-                found.append((effect.start + levels, value.hi * scale[effect.rows].take(levels)))
-        return found
+        scale, each = np.sqrt(reciprocals(self.absorbed.weights)), self.absorbed.entries(rows)
+        return [(e.start + at, values * scale[e.rows].take(at)) for e, at, values in each]
 
     def __call__(self, rows: ModelMatrix) -> Floats:
         """For a batch."""

@@ -12,6 +12,7 @@ So the cost of a row does not grow with the number of levels. `design.coding` ex
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,13 +20,15 @@ from timsah.base.arrays import Floats, Integers, Mask
 from timsah.design.design import Design
 from timsah.design.frame import ModelFrame
 from timsah.design.layout import RESPONSE_COLUMN, Tables
-from timsah.matrix.absorption import Absorbed
 from timsah.matrix.assembly import to_places
 from timsah.matrix.gram import Gram
 from timsah.numerics.double_double import DoubleDouble
 from timsah.numerics.forms import COLUMN, PLACE, Entries, linear_form
 from timsah.numerics.products import Rows
 from timsah.numerics.sums import CrossProducts, sum_rows
+
+if TYPE_CHECKING:
+    from timsah.matrix.absorption import Absorbed
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,7 @@ class LinearForm:
 
     @classmethod
     def of(
-        cls, design: Design, combination: DoubleDouble, absorbed: Absorbed | None
+        cls, design: Design, combination: DoubleDouble, absorbed: "Absorbed | None"
     ) -> "LinearForm":
         """From scaled multipliers, one for each column."""
         table = to_places(design.coding, combination).reshape(-1)
@@ -105,7 +108,7 @@ class ModelMatrix:
             return self.plain_within(None)
         return list(np.ldexp(self.toarray(), -self.design.exponents[self.design.coding.numeric]).T)
 
-    def plain_within(self, absorbed: Absorbed | None) -> list[Floats]:
+    def plain_within(self, absorbed: "Absorbed | None") -> list[Floats]:
         """The columns of X that no factor moves, scaled, and less their absorbed effects."""
         design, found = self.design, []
         for column, position in zip(design.slots[:, COLUMN], design.plain_columns, strict=False):

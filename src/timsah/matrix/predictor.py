@@ -1,6 +1,7 @@
 """The linear predictor Xβ + offset: a design with coefficients from any estimator."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from timsah.design.design import Design
 from timsah.design.frame import ModelFrame
 from timsah.design.layout import RESPONSE_COLUMN
 from timsah.expressions.ordering import shown
-from timsah.matrix.absorption import Absorbed
 from timsah.matrix.estimability import Estimability
 from timsah.matrix.model import Model
 from timsah.matrix.model_matrix import LinearForm, ModelMatrix
 from timsah.matrix.scaling import Coefficients, Scaling
 from timsah.numerics.double_double import DoubleDouble
 from timsah.numerics.sums import CrossProducts
+
+if TYPE_CHECKING:
+    from timsah.matrix.absorption import Absorbed
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +98,7 @@ class LinearPredictor:
     design: Design
     coefficients: Coefficients
     estimability: Estimability | None
-    absorbed: Absorbed | None
+    absorbed: "Absorbed | None"
     _residual: LinearForm
 
     @classmethod

@@ -32,7 +32,7 @@ class _Centring:
     def of(cls, design: Design, matrix: DoubleDouble, absorbed: Absorbed) -> "_Centring":
         if design.is_plain:
             return cls(absorbed, None, None, None)
-        means = absorbed.effects.hi[:, : design.coding.width].copy()
+        means = absorbed.orthogonal[:, : design.coding.width]
         means[:, design.plain_columns] = 0.0
         crossed = means @ matrix.hi
         return cls(
@@ -48,12 +48,12 @@ class _Centring:
         return Entries(columns, exponents, slots, entries.shifts)
 
     def correction(self, rows: ModelMatrix, centred: Entries) -> Floats:
-        found, effects = np.zeros(rows.frame.size), rows.design.effects
+        found = np.zeros(rows.frame.size)
         if self.means is None or self.crossed is None or self.linear is None:
             return found
         slots = centred.slots.copy()
         slots[slots[:, SHIFT] < 0, SHIFT] = len(centred.shifts)
-        parts = [(e, e.start + rows.codes[e.factor], rows.scaled_column(e.column)) for e in effects]
+        parts = [(e, e.start + levels, values) for e, levels, values in self.absorbed.entries(rows)]
         for effect, places, values in parts:
             start = places * np.int32(self.linear.hi.shape[1])
             shifts = np.vstack([centred.shifts + start, start]).astype(np.int32)

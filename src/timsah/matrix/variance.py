@@ -10,6 +10,7 @@ from timsah.base.arrays import Floats, Integers, Mask
 from timsah.matrix.scaling import Coefficients, Scaling
 from timsah.numerics.cholesky import DOUBTFUL_GAP, Cholesky, cholesky
 from timsah.numerics.double_double import DoubleDouble
+from timsah.numerics.jacobi import graded_eigh
 
 # Where the terms of x'Vx cancel by less than this, plain doubles keep 13 digits of it.
 _HARMLESS_CANCELLATION = 3000
@@ -122,7 +123,7 @@ class VarianceMatrix:
         if np.linalg.eigvalsh(whole / np.outer(sizes, sizes))[0] > -_NOT_NEGATIVE:
             return self
         units = self.scaling.coefficients - self.scaling.coefficients.max()
-        values, vectors = np.linalg.eigh(np.ldexp(whole, units[:, None] + units))
+        values, vectors = graded_eigh(np.ldexp(whole, units[:, None] + units))
         found = np.ldexp(vectors * np.maximum(values, 0.0) @ vectors.T, -units[:, None] - units)
         found *= np.outer(self.independent, self.independent)
         return VarianceMatrix(

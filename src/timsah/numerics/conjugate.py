@@ -16,6 +16,7 @@ from timsah.numerics.laplacian import Elimination
 from timsah.numerics.links import Links, strip_zeros
 
 TOLERANCE = 1e-11  # of a residual, beside its right side
+_CANCELLED, _LOOSEST = 1e-15, 1e-2
 _EXPLAINED = 1e-13  # what is left of a diagonal entry that the leading block explains
 # After the first steps, a rate that would need more than the second calls for a factorisation.
 _FIRST_STEPS, _PATIENCE = 8, 70
@@ -60,6 +61,12 @@ class Solver:
             left[block.corner[1] :][: len(totals)] -= totals
         left[(left <= _EXPLAINED * self.diagonal) | (self.diagonal == 0)] = 0.0
         return reciprocals(left[self.leading :])[:, None]
+
+    @functools.cached_property
+    def tolerance(self) -> float:
+        """Heavy rows cancel in the Schur complement, and their rounding can raise it."""
+        cancelled = (self.diagonal[self.leading :] * self._jacobi[:, 0]).max(initial=1.0)
+        return float(np.clip(_CANCELLED * cancelled, TOLERANCE, _LOOSEST))
 
     def times(self, x: Floats) -> Floats:
         """S x."""
@@ -110,7 +117,9 @@ class Solver:
                 unsettled := (least > 1) & ((least > _NEARLY) | (excess < _TURNED * least))
             ).any():
                 break
-            slow = step >= _FIRST_STEPS and excess.max() > TOLERANCE ** (2 * step / _PATIENCE - 2)
+            slow = step >= _FIRST_STEPS and excess.max() > self.tolerance ** (
+                2 * step / _PATIENCE - 2
+            )
             if slow and self.graphs and not self._factors:
                 return False
             if step > _MOST_STEPS:
@@ -134,7 +143,7 @@ class Solver:
 
     def solve(self, right: Floats, noise: Floats | float = 0.0) -> Floats:
         """For columns that are in strips. `noise` is a squared size that is only their rounding."""
-        enough = np.maximum(TOLERANCE**2 * self.norms(right), noise)
+        enough = np.maximum(self.tolerance**2 * self.norms(right), noise)
         first, residual = right[: self.leading] * self._inverse[: self.leading], -right
         for block in self._outer:
             block.T.add_product(first, residual)

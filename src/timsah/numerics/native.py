@@ -1,37 +1,31 @@
-"""The primitives as machine instructions, and the compiling of kernels. Only this imports Numba."""
+"""The primitives as machine instructions."""
 
 # Numba compares each stub's signature with its body's, so neither can carry annotations.
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators, allow-subclassing-any
 
 import operator
-import sys
-import zlib
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, codegen, config, event, types
-from numba.extending import intrinsic, models, overload, register_jitable, register_model
+from numba.core import cgutils, codegen, config, types
+from numba.extending import intrinsic, models, overload, register_model
 
-from timsah.base.progress import is_watched
 from timsah.numerics import primitives
 from timsah.numerics.double_double import add
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = "" if config.CPU_NAME else codegen.get_host_cpu_features()
-IS_DISABLED = bool(config.DISABLE_JIT)
 LANES = 8 if "+avx512f" in _FEATURES else 4
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
 
 # Kernels never allocate, so they need no reference counts; those would stop vectorisation.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
-_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_INNER["forceinline"] = True
+INNER: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+INNER |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Where NumPy's C interface has these in an array's Python object.
+ARRAY_DATA, ARRAY_SHAPE, ARRAY_STRIDES = (object.__basicsize__ + k for k in (0, 16, 24))
 
 
 class _Lanes(types.Type):
@@ -182,7 +176,7 @@ def _negate(context, builder, signature, arguments):
     return builder.fneg(*arguments)
 
 
-@overload(primitives.add_to, jit_options=_INNER)
+@overload(primitives.add_to, jit_options=INNER)
 def _add_to(block, row, strip, lanes):
     def add_to(block, row, strip, lanes):
         primitives.store(block, row, strip, primitives.load(block, row, strip) + lanes)
@@ -190,7 +184,7 @@ def _add_to(block, row, strip, lanes):
     return add_to
 
 
-@overload(primitives.accumulate, jit_options=_INNER)
+@overload(primitives.accumulate, jit_options=INNER)
 def _accumulate(pair, row, strip, hi, lo):
     def to_strip(pair, row, strip, hi, lo):
         old_hi, old_lo = primitives.load(pair[0], row, strip), primitives.load(pair[1], row, strip)
@@ -203,6 +197,22 @@ def _accumulate(pair, row, strip, hi, lo):
         pair[0][at], pair[1][at] = add(pair[0][at], pair[1][at], hi, lo)
 
     return to_strip if hi == _LANES else to_column
+
+
+def word_at(builder: Any, address: Any, offset: int) -> Any:
+    """The 8 bytes at an offset from an address."""
+    return builder.load(builder.inttoptr(builder.add(address, _INT64(offset)), _INT64.as_pointer()))
+
+
+@intrinsic
+def _place(_, column):
+    """Of a column, given its Python object's address: its own, and its stride."""
+
+    def emit(context, builder, signature, arguments):
+        data, strides = (word_at(builder, arguments[0], k) for k in (ARRAY_DATA, ARRAY_STRIDES))
+        return cgutils.pack_array(builder, [data, word_at(builder, strides, 0)])
+
+    return types.UniTuple(types.int64, 2)(types.int64), emit
 
 
 @intrinsic
@@ -248,11 +258,11 @@ def _halves(turn):
     return types.UniTuple(types.int64, 2), emit
 
 
-@overload(primitives.fetch, jit_options=_INNER)
+@overload(primitives.fetch, jit_options=INNER)
 def _fetch(columns, column, start, count, scale, out):
     def fetch(columns, column, start, count, scale, out):
-        stride = columns[column, 1]
-        address = columns[column, 0] + start * stride
+        address, stride = _place(columns[column])
+        address += start * stride
         squares = 0.0
         if stride == 8:
             for row in range(count):
@@ -267,10 +277,10 @@ def _fetch(columns, column, start, count, scale, out):
     return fetch
 
 
-@overload(primitives.gather, jit_options=_INNER)
+@overload(primitives.gather, jit_options=INNER)
 def _gather(columns, column, rows, scale, out):
     def gather(columns, column, rows, scale, out):
-        address, stride, squares = columns[column, 0], columns[column, 1], 0.0
+        (address, stride), squares = _place(columns[column]), 0.0
         for k in range(len(rows)):
             out[k] = _read(address + rows[k] * stride, 0)
         for k in range(len(rows)):
@@ -281,59 +291,10 @@ def _gather(columns, column, rows, scale, out):
     return gather
 
 
-@overload(primitives.prefetch, jit_options=_INNER)
+@overload(primitives.prefetch, jit_options=INNER)
 def _prefetch(columns, column, start, turn):
     def prefetch(columns, column, start, turn):
-        _touch(columns[column, 0] + (start + turn) * columns[column, 1])
+        address, stride = _place(columns[column])
+        _touch(address + (start + turn) * stride)
 
     return prefetch
-
-
-def addresses(columns: list[Any]) -> Any:
-    """Where float64 columns lie, so that one signature serves any number of them uncopied."""
-    return np.array([(column.ctypes.data, column.strides[0]) for column in columns], np.int64)
-
-
-class _Notice(event.Listener):
-    """Explains the pause, once, when a kernel is not in Numba's cache."""
-
-    given = False
-
-    def on_start(self, _):
-        if not self.given and is_watched():
-            print("timsah: compiling for this processor, once (a few seconds)", file=sys.stderr)
-        self.given = True
-
-    def on_end(self, _):
-        pass
-
-
-_NOTICE = _Notice()
-
-
-def compile_kernel(
-    function: Callable[..., Any], helpers: list[Callable[..., Any]], arguments: list[Any]
-) -> Callable[..., Any]:
-    """Compile for these arguments, or load from the cache. Registers and empties `helpers`."""
-    while helpers:
-        register_jitable(**_INNER)(helpers.pop())
-    # Numba watches only the kernel's own file, so the cache is named after all that it can call.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    function.__qualname__ = f"{function.__name__}_{zlib.crc32(sources):08x}"
-    options = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
-    signature = tuple(numba.typeof(argument) for argument in arguments)
-    with event.install_listener("numba:compile", _NOTICE):
-        # The cache only saves time: one that is damaged is emptied, and one that is full or
-        # cannot be written is done without.
-        for attempt in ("cached", "emptied", "uncached"):
-            try:
-                kernel: Any = numba.njit(cache=attempt != "uncached", **options)(function)
-                if attempt == "emptied":
-                    kernel._cache.flush()
-                kernel.compile(signature)
-                break
-            except Exception:
-                if attempt == "uncached":
-                    raise
-    compiled: Callable[..., Any] = kernel
-    return compiled

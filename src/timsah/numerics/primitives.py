@@ -13,7 +13,7 @@ from timsah.base.arrays import Floats
 
 Real: TypeAlias = Any  # a number, a vector register or an array, by how the kernel runs
 Index: TypeAlias = Any
-Columns: TypeAlias = Any  # a list of arrays; once compiled, their addresses and strides
+Columns: TypeAlias = Any  # a list of arrays; once compiled, their Python objects' addresses
 
 WIDEST_STRIP = 8
 WIDEST_TURN = 2 * WIDEST_STRIP
@@ -44,9 +44,9 @@ def load(block: Floats, row: Index, strip: Index) -> Real:
     return block[row, strip]
 
 
-def load_down(block: Floats, strip: Index, column: int) -> Real:
+def load_down(block: Floats, strip: Index, column: Index) -> Real:
     """One strip of a column."""
-    return block[strip, column]
+    return block[strip, column].T
 
 
 def store(block: Floats, row: int, strip: Index, lanes: Real) -> None:

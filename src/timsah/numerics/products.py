@@ -13,6 +13,7 @@ from timsah.numerics.primitives import (
     WIDEST_TURN,
     Columns,
     Real,
+    accumulate,
     across,
     binade,
     each,
@@ -25,7 +26,6 @@ from timsah.numerics.primitives import (
     plus,
     prefetch,
     spread,
-    store,
     strips,
     turns,
     where,
@@ -277,7 +277,7 @@ def _cell_products(
     pairs: Integers,
     products: Floats,
     errors: Floats,
-    sums: Floats,
+    sums: tuple[Floats, Floats],
 ) -> None:
     weighted = len(columns) > len(scales)
     for start in range(0, len(keep), BLOCK_ROWS):
@@ -294,12 +294,9 @@ def _cell_products(
             for i in each(count if weighted else 0):
                 product[i], error[i] = multiply(product[i], error[i], weight[i], 0.0)
         for s in strips(len(pairs)):
-            for i in range(count):
-                cell = 2 * int(cells[start + i])
+            for i in each(count):
                 term_hi, term_lo = load_down(products, s, i), load_down(errors, s, i)
-                hi, lo = add(load(sums, cell, s), load(sums, cell + 1, s), term_hi, term_lo)
-                store(sums, cell, s, hi)
-                store(sums, cell + 1, s, lo)
+                accumulate(sums, np.int64(cells[start:][i]), s, term_hi, term_lo)
 
 
 def block_for(rows: int, count: int) -> Floats:
@@ -343,8 +340,9 @@ def fold_products(rows: Rows, folds: Integers, count: int) -> DoubleDouble:
 def cell_products(rows: Rows, cells: Integers, size: int, pairs: Integers) -> DoubleDouble:
     """For each of `size` cells, the weighted sums of products of the given pairs of columns."""
     count, width = len(cells), padded(len(pairs), WIDEST_STRIP)
-    sums, terms = scratch(2 * size, width), block_for(2 * width, count)
-    seconds = count * (1e-5 + 1e-7 * len(pairs))
-    cells = np.require(cells, np.int32, ("C", "W"))
-    _cell_products(seconds, *_inputs(rows), cells, pairs, terms[:width], terms[width:], sums)
-    return DoubleDouble(sums[::2, : len(pairs)], sums[1::2, : len(pairs)])
+    sums = DoubleDouble(scratch(size, width), scratch(size, width))
+    terms, cells = block_for(2 * width, count), np.require(cells, np.int32, ("C", "W"))
+    seconds = (1 + count // BLOCK_ROWS) * len(pairs) * (6e-5 + 2e-8 * size)
+    parts = terms[:width], terms[width:], (sums.hi, sums.lo)
+    _cell_products(seconds, *_inputs(rows), cells, pairs, *parts)
+    return sums[:, : len(pairs)]

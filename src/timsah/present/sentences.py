@@ -20,6 +20,7 @@ from timsah.present.wording import Words, bare
 
 _MOST_DIGITS = 8  # to tell two amounts apart
 _LARGEST_LOG = 20  # of a ratio that is worth giving as a percentage
+_NARROW = 0.1  # a standard deviation, below which no two rows are 1 apart
 
 
 def _logarithm(node: Node) -> tuple[Node, float] | None:
@@ -135,6 +136,12 @@ class _Reader:
             node, step, kind = logged[0], math.log(1.1, logged[1]), "log"
         elif isinstance(node, Name):
             kind = self.model.schema.kinds[node.name]
+        span = self.model.coding.spans.get((variable,))
+        spread = self.model.gram.spreads(centred=True)[span.start] if span else 1.0
+        if kind == "number" and 0 < spread < _NARROW:
+            step = 10.0 ** math.floor(math.log10(spread))
+            change = self.words("change_small", step=self.words.amount(step, 1))
+            return [self.words("rows_higher", name=bare(node), change=change)], step
         return [
             self.words("rows_higher", name=bare(node), change=self.words(f"change_{kind}"))
         ], step
@@ -212,10 +219,8 @@ def sentences(
     model: Model, coef: Floats, target: Target, words: Words, wanted: Collection[str]
 ) -> dict[str, str]:
     """For those of the wanted coefficients that have one. With aliased columns none is safe."""
-    # Where an absorbed factor takes a part of a term, its columns are not the whole of the effect.
-    taken = {*inputs_in(*model.formula.absorbed)} & {*inputs_in(*model.formula.predictors)}
     # With instruments, a coefficient is no longer a difference between rows that are seen.
-    if np.isnan(coef).any() or taken or model.formula.instruments:
+    if np.isnan(coef).any() or model.formula.instruments:
         return {}
     reader, found = _Reader(model, coef, words, target), dict[str, str]()
     for piece in model.layout.pieces:

@@ -19,7 +19,8 @@ from timsah.sources.source import Batch, Part, Request, Source
 MEMORY_BYTES = 1 << 28
 
 
-def _size(batch: Batch) -> int:
+def size_in_bytes(batch: Batch) -> int:
+    """Of its columns."""
     arrays = (c.codes if isinstance(c, Labels) else c.values for c in batch.columns.values())
     return sum(np.asarray(array).nbytes for array in arrays)
 
@@ -35,7 +36,7 @@ class _Shelf:
 
     def add(self, batch: Batch) -> bool:
         """False if there is nowhere to put it."""
-        self.room -= _size(batch)
+        self.room -= size_in_bytes(batch)
         if self.room >= 0:
             self.held.append(batch)
             return True

@@ -9,7 +9,7 @@ import numpy as np
 
 from timsah.design.contrasting import contrasts_asked
 from timsah.design.frame import observations
-from timsah.design.lags import spacing_of
+from timsah.design.lags import gaps_of, spacing_of
 from timsah.design.layout import Layout, Tables, lay_out
 from timsah.design.levels import Levels
 from timsah.design.schema import ModelSpec, ParsedSpec, Schema, parse
@@ -207,7 +207,9 @@ def _read_layout(saved: dict[str, Any]) -> Layout:
     else:
         schema = _learnt_as_in_version_2(Schema(parsed, Reading(kinds), learnt))
     layout = lay_out(schema)
-    check(not parsed.lags or ((spacing := spacing_of(learnt)) and spacing.size > 0))
+    check(
+        not parsed.lags or ((spacing := spacing_of(learnt)) and spacing.size > 0 <= gaps_of(learnt))
+    )
     check(json.loads(json.dumps(list(layout.products))) == saved["products"])
     observations(layout, Batch.empty(kinds))  # every expression must evaluate
     return layout

@@ -8,12 +8,8 @@ import numpy as np
 
 from timsah.base.errors import Caution, TimsahError, listing, require_choice, require_count, warn_of
 from timsah.estimators.least_squares.solution import LeastSquares
-from timsah.inference.covariance import serial
 from timsah.inference.covariance.classical import classical, robust
-from timsah.inference.covariance.clustered import clustered
-from timsah.inference.covariance.covariance import Covariance
-from timsah.inference.covariance.equations import Equations
-from timsah.inference.covariance.heteroskedastic import POWERS, heteroskedastic
+from timsah.inference.covariance.covariance import POWERS, SERIAL, Covariance
 from timsah.inference.instruments import LEAST_STRENGTH, strengths
 from timsah.matrix.model import Model
 
@@ -40,14 +36,14 @@ class Choice:
         for spellings, meant in _MEANT.items():
             if vcov != meant and vcov.lower() in spellings.split():
                 raise TimsahError(f"vcov cannot be {vcov!r}. Write vcov={meant!r}.")
-        require_choice("vcov", vcov, ("classical", *POWERS, *serial.KINDS))
-        if self.cluster is not None and (POWERS.get(vcov) or vcov in serial.KINDS):
+        require_choice("vcov", vcov, ("classical", *POWERS, *SERIAL))
+        if self.cluster is not None and (POWERS.get(vcov) or vcov in SERIAL):
             raise TimsahError(
                 f"vcov={vcov!r} cannot be clustered. Give cluster alone, or with 'HC0'."
             )
         if self.lags is not None:
             require_count("lags", self.lags, 0)
-            if vcov not in serial.KINDS:
+            if vcov not in SERIAL:
                 raise TimsahError("lags is for vcov='NW' or 'DK'. For a lagged term, write lag(x).")
 
     @classmethod
@@ -92,21 +88,27 @@ def error_cautions(model: Model, covariance: Covariance) -> Iterator[Caution]:
         yield Caution("only_rounding", message, {"name": listing(names, 5)})
 
 
+def _sandwich(fit: LeastSquares, choice: Choice) -> Covariance:
+    from timsah.inference.covariance import serial
+    from timsah.inference.covariance.clustered import clustered
+    from timsah.inference.covariance.equations import Equations
+    from timsah.inference.covariance.heteroskedastic import heteroskedastic
+
+    equations = Equations.of(fit)
+    if choice.cluster is not None:
+        (own, *stages), label = clustered(equations, choice.vcov, choice.cluster)
+    elif choice.vcov in SERIAL:
+        (own, *stages), label = serial.serial(equations, choice.vcov, choice.lags)
+    else:
+        (own, *stages), label = heteroskedastic(equations, choice.vcov)
+    found = robust(fit, own, label)
+    return replace(found, strengths=strengths(fit, stages, found.df if choice.cluster else None))
+
+
 def covariance_of(fit: LeastSquares, choice: Choice) -> Covariance:
     """The covariance asked for."""
-    if choice.cluster is None and choice.vcov == "classical":
-        found = classical(fit)
-    else:
-        equations = Equations.of(fit)
-        if choice.cluster is not None:
-            (own, *stages), label = clustered(equations, choice.vcov, choice.cluster)
-        elif choice.vcov in serial.KINDS:
-            (own, *stages), label = serial.serial(equations, choice.vcov, choice.lags)
-        else:
-            (own, *stages), label = heteroskedastic(equations, choice.vcov)
-        found = robust(fit, own, label)
-        df = found.df if choice.cluster is not None else None
-        found = replace(found, strengths=strengths(fit, stages, df))
+    is_classical = choice.cluster is None and choice.vcov == "classical"
+    found = classical(fit) if is_classical else _sandwich(fit, choice)
     if found.floor or found.strengths:
         warn_of(error_cautions(fit.model, found))
     return found

@@ -10,6 +10,8 @@ import numpy as np
 from timsah.base.arrays import Floats, Mask
 from timsah.matrix.variance import VarianceMatrix
 
+POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 - h, in each kind of White's errors
+SERIAL = ("NW", "DK")
 # A robust variance this small beside the classical one is what rounding leaves of an exact 0.
 ONLY_ROUNDING = 1e-18
 

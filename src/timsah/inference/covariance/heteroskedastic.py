@@ -8,7 +8,7 @@ import functools
 import numpy as np
 
 from timsah.base.folds import Fold, Pile
-from timsah.inference.covariance.covariance import Label, Sandwiches
+from timsah.inference.covariance.covariance import POWERS, Label, Sandwiches
 from timsah.inference.covariance.equations import Equations
 from timsah.inference.influence import Leverage
 from timsah.matrix.absorption import Absorbed
@@ -16,8 +16,6 @@ from timsah.matrix.predictor import Residuals
 from timsah.matrix.sandwich import weighted_meat, weighted_sums
 from timsah.matrix.scores import pulls
 from timsah.numerics.sums import CrossProducts
-
-POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}  # of 1 - h
 
 
 def _meat(

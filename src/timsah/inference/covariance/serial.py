@@ -24,7 +24,6 @@ from timsah.matrix.sandwich import Bread, RowScores
 from timsah.matrix.scores import Scorer
 from timsah.sources.threads import without_blas_threads
 
-KINDS = ("NW", "DK")
 _ENTRIES_AT_ONCE = 1 << 19
 
 
@@ -121,7 +120,10 @@ def _newey_west(equations: Equations, lags: int | None) -> tuple[list[tuple[Floa
     *every, stamps = equations.scan([*folds, Fold(_stamps)], request.numbered())
     timeline = Timeline.of(stamps, parsed)
     lags = default_lags(timeline.periods) if lags is None else lags
-    positions = None if parsed.unit is None else timeline.positions(lags)
+    positions = None
+    if parsed.unit is not None:
+        timeline.refuse_packed_dates()
+        positions = timeline.positions(lags)
     ordered = (np.hstack(parts).take(timeline.order, axis=1) for parts in every)
     return list(
         zip((bartlett(own, lags, positions) for own in ordered), in_basis, strict=True)
@@ -170,7 +172,7 @@ def _driscoll_kraay(
 
 
 def serial_label(kind: str, lags: int, is_default: bool) -> Label:
-    """Of one of KINDS."""
+    """Of NW or DK."""
     return Label(kind.lower(), {"kind": kind, "lags": lags, "is_default": is_default})
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from timsah.base.errors import TimsahError, shorten, suggest
-from timsah.design.schema import LOGICAL, like_the_fit, spellings
+from timsah.design.schema import LOGICAL, like_the_fit
 from timsah.expressions.ordering import shown
 from timsah.expressions.times import inputs_in, is_lag
 from timsah.expressions.vocabulary import own_column
@@ -167,6 +167,16 @@ def reference_grid(
     return grid
 
 
+def refuse_absorbed(model: Model, names: Iterable[object]) -> None:
+    """Means along an absorbed factor would lack its own effects, even if a term uses it too."""
+    for name in names:
+        if any(name in (a.text, *inputs_in(a)) for a in model.formula.absorbed):
+            raise TimsahError(
+                f"{shorten(str(name))!r} is absorbed after |, so its levels have no standard "
+                "errors. Make it a term, or see effects()."
+            )
+
+
 def node_named(model: Model, name: object, as_column: bool = False) -> Node:
     """The column or the factor that an argument names."""
     schema, formula = model.schema, model.formula
@@ -174,17 +184,16 @@ def node_named(model: Model, name: object, as_column: bool = False) -> Node:
     columns = {n: node for n, node in inputs_in(*used).items() if n in schema.kinds or is_lag(node)}
     factors = [v for v in formula.predictors if schema.shapes[v.text] in (None, LOGICAL)]
     for variable in factors:
-        if name == variable.text:
+        is_wrapped = getattr(variable, "function", "") == "factor" and not own_column(variable)
+        if name == variable.text or (
+            is_wrapped and name == variable.children[0].text and not is_lag(variable.children[0])
+        ):
             return own_column(variable) or variable
     if isinstance(name, str) and name in columns:
         users = [variable for variable in used if name in inputs_in(variable)]
         is_whole = len(users) == 1 and not as_column and _stands_alone(model, users[0], ())
         return users[0] if is_whole else columns[name]
-    if any(name in spellings(factor) for factor in formula.absorbed):
-        raise TimsahError(
-            f"{shorten(str(name))!r} is absorbed after |, so its levels have no standard errors. "
-            "Make it a term, or see effects()."
-        )
+    refuse_absorbed(model, [name])
     advice = suggest(str(name), columns, "predictors")
     raise TimsahError(f"The model has no predictor {shorten(str(name))!r}. {advice}")
 

@@ -24,6 +24,7 @@ from timsah.inference.marginal.grid import (
     own_levels,
     position_of,
     reference_grid,
+    refuse_absorbed,
     values_at,
 )
 from timsah.inference.multiplicity import ADJUSTMENTS, adjusted
@@ -46,6 +47,12 @@ class Cells:
     grid: Mapping[str, Dimension]
     of: Sequence[Dimension]
     by: Sequence[Dimension]
+
+    def require_unabsorbed(self, model: Model, with_groups: bool) -> None:
+        """An absorbed factor may split differences into groups, since its effects cancel there."""
+        refuse_absorbed(
+            model, [each.name for each in (*self.of, *(self.by if with_groups else ()))]
+        )
 
     @classmethod
     def asked(cls, model: Model, of: Names, by: Names, at: Mapping[str, Any] | None) -> "Cells":

@@ -50,7 +50,18 @@ def event_figure(
     if "conf_low" in table:
         axes.vlines(x[is_estimated], table["conf_low"], table["conf_high"], colour, linewidth=2)
     axes.plot(x[is_estimated], table["estimate"], "o", color=colour)
-    axes.plot(x[is_reference], 0 * x[is_reference], "o", color=colour, markerfacecolor="white")
+    # The never treated are often coded as a period far from the rest.
+    reach = (
+        np.abs(x - np.median(x[is_estimated]))
+        <= 2 * np.ptp(x[is_estimated]) + np.diff(np.sort(x)).min()
+    )
+    axes.plot(
+        x[is_reference & reach],
+        0 * x[is_reference & reach],
+        "o",
+        color=colour,
+        markerfacecolor="white",
+    )
     if is_numeric:
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(axis="x", useOffset=False)

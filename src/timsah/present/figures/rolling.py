@@ -78,7 +78,12 @@ def rolling_figure(
             axes.xaxis.set_major_formatter(matplotlib.dates.ConciseDateFormatter(places))
         if keys.width > 1 and axes is each[0]:
             canvas.legend(axes, entries, ", ".join(keys.columns[:-1]))
-        canvas.label(axes, look, xlabel=times.name, ylabel=words.terms(fits.model)[name])
+        canvas.label(
+            axes,
+            look,
+            xlabel=times.name,
+            ylabel=words("coefficient_of", name=words.terms(fits.model)[name]),
+        )
     notes = [
         words("rolling_window", rows=fits.window) if fits.window else words("expanding_window")
     ]

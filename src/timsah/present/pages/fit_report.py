@@ -16,6 +16,7 @@ from timsah.base.errors import Caution
 from timsah.base.locks import fork_safe_lock
 from timsah.base.writing import PathLike
 from timsah.design.coding import INTERCEPT
+from timsah.design.lags import spacing_of
 from timsah.expressions import contrasts
 from timsah.inference import diagnostics
 from timsah.inference.covariance.classical import CLASSICAL
@@ -174,6 +175,16 @@ def _codings(model: Model, words: Words) -> Iterator[str]:
             )
 
 
+def _lag_note(model: Model, words: Words) -> str | None:
+    spec, spacing = model.spec, spacing_of(model.schema.learnt)
+    if not model.schema.parsed.lags or spacing is None:
+        return None
+    size, unit = spacing.in_largest_unit
+    step = f"{words.number(size, 6)} {words(f'step_{unit}')}".strip()
+    said = words("lag_by_time", step=step, name=spec.time) if spec.time else words("lag_by_row")
+    return f"{said} {words('lag_within', name=spec.unit)}" if spec.unit else said
+
+
 def _coefficients(found: Findings, is_alone: bool, words: Words) -> dict[str, Any]:
     model, names, chosen = found.model, words.terms(found.model), found.strongest(LISTED_TERMS)
     listed = found.tidy.filter(pl.col("term").is_in(chosen)).rows(named=True)
@@ -182,7 +193,7 @@ def _coefficients(found: Findings, is_alone: bool, words: Words) -> dict[str, An
     said = sentences(
         model, found.coefficients.values, found.target, words, {*explained} - {*dropped}
     )
-    notes = [_omitted(found, chosen, words), *_codings(model, words)]
+    notes = [_omitted(found, chosen, words), *_codings(model, words), _lag_note(model, words)]
     if found.covariance and (errors := found.covariance.label) != CLASSICAL:
         has_errors = found.tidy["std_error"].is_not_nan().any()
         notes.insert(

@@ -10,7 +10,7 @@ import polars as pl
 
 from timsah.base.arrays import Floats
 from timsah.base.errors import shorten
-from timsah.design.lags import spacing_of
+from timsah.design.lags import gaps_of, spacing_of
 from timsah.expressions.vocabulary import NUMBER_MAKERS, round_to
 from timsah.formula.numerals import format_together, spell
 from timsah.formula.syntax import Call, label, quoted_text
@@ -130,7 +130,8 @@ def time_lines(model: Model) -> Iterator[str]:
             else "row, in the table's order"
         )
         within = f", within {parsed.unit.text.partition('(')[2][:-1]}" if parsed.unit else ""
-        yield printable(f"One lag: {'1 ' * (not parsed.time)}{step}{within}")
+        gaps = f"; gaps in time: {count:,}" if (count := gaps_of(model.schema.learnt)) else ""
+        yield printable(f"One lag: {'1 ' * (not parsed.time)}{step}{within}{gaps}")
     for call in dict.fromkeys(part for node in parsed.inputs for part in node.walk()):
         if isinstance(call, Call) and call.function in NUMBER_MAKERS and len(call.children) == 1:
             unit = {"date": "days", "datetime": "seconds"}.get(
@@ -192,7 +193,9 @@ def _notes(estimates: Estimates) -> Iterator[str]:
     yield from absorbed_lines(model := estimates.model)
     yield from _stage_lines(estimates)
     if note := errors_note(estimates.covariance):
-        yield note
+        yield note + ", in the table's order" * (
+            estimates.covariance.label.phrase == "nw" and not model.spec.time
+        )
     for caution in error_cautions(model, estimates.covariance):
         yield textwrap.fill(printable(caution.message), LINE_WIDTH)
 

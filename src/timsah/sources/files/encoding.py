@@ -21,6 +21,8 @@ def encoding_of(lines: bytes) -> str:
     for signature, name in _SIGNATURES.items():
         if re.match(signature, lines):
             return name
+    if lines.isascii() and b"\x1b" not in lines:  # which the guess takes 20 ms to find
+        return UTF8
     guess: str = chardetng_py.detect(lines, allow_utf8=True, tld=b"tr").lower()
     return _NAMES.get(guess, guess.replace("windows-", "cp"))
 

@@ -13,12 +13,16 @@ import polars as pl
 
 from timsah.base.errors import TimsahError, listing, shorten, suggest
 from timsah.base.progress import progress
+from timsah.sources.files import recent
 from timsah.sources.files.file import File
 from timsah.sources.files.options import LAYOUT
 from timsah.sources.files.survey import Survey
 from timsah.sources.keeping import Keeping
+from timsah.sources.memory import slices_of
 from timsah.sources.reading import LateEvidenceError, Reading
 from timsah.sources.source import Batch, Part, Request, Source
+
+_TEXT_PER_BYTE = 2.5  # at most, where a number of 8 bytes is written in full
 
 
 def _folded(name: str) -> str:
@@ -200,6 +204,19 @@ class FileSet(Source):
         return contextlib.closing(Keeping(self, may_spill=any(file.dialect for file in self.files)))
 
     def parts(self, request: Request) -> Iterator[Part]:
+        """Text that is not too long is parsed only once for passes that follow one another."""
+        is_short = (
+            sum(file.stored.size for file in self.files) <= _TEXT_PER_BYTE * recent.MEMORY_BYTES
+        )
+        if request.carried or request.locates or not (is_short and self.files[0].dialect):
+            return self._parts(request)
+        if (batches := recent.recalled(self, request)) is None:
+            return recent.remembering(self, request, self._parts(request))
+        for file in self._distinct:
+            file.stored.require_unchanged()
+        return (part for batch in batches for part in slices_of(batch, request))
+
+    def _parts(self, request: Request) -> Iterator[Part]:
         """Each file's parts, between checks that it has not changed."""
         total, done = sum(file.stored.size for file in self.files) or 1, 0
         needed = [*request.kinds, *(name for name, t in request.carried.items() if t is None)]
