@@ -41,6 +41,13 @@ class Table(Files):
         return pl.concat(source.map(lambda batch: pl.DataFrame(batch.carried), request))
 
 
+def hold_more_text() -> None:
+    """For a process that makes one fit and ends, and so has no other use for its memory."""
+    from timsah.sources.files import recent
+
+    recent.MEMORY_BYTES *= 4
+
+
 def _texts(values: Any) -> tuple[str, ...] | None:
     return None if values is None else tuple(map(str, values))
 

@@ -84,6 +84,9 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
         if options["names"] is not None:
             options["names"] = [name.strip() for name in options["names"].split(",")]
         table = tm.read(data, **options | {"missing": options["missing"] or None})
+        from timsah.api.reading import hold_more_text
+
+        hold_more_text()
         # Importing Polars makes a waiting read carry on through Ctrl-C; this undoes that.
         signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
         command(data=table, **others)

@@ -139,8 +139,8 @@ def _tile(
     c00, c01, c10, c11 = spread(bias00), spread(bias01), spread(bias10), spread(bias11)
     f00 = f01 = f10 = f11 = spread(0.0)
     for turn in turns(length):
-        prefetch(coming[0], coming[1], coming[2], turn)
         for s in halves(turn):
+            prefetch(coming[0], coming[1], coming[2], s)
             a0, a1 = load(block, left, s), load(block, left + 1, s)
             b0, b1 = load(block, j, s), load(block, j + 1, s)
             c00, e00 = _add_product(a0, b0, c00)

@@ -15,8 +15,8 @@ from timsah.sources.threads import thread_count
 
 MOST_ROWS = 1 << 19
 LEAST_ROWS = 1 << 12
-BY_LEVEL = 16  # times the copies, and twice the rows, for a pass that sums by many levels
-COPIED_ENTRIES = 1 << 20  # a batch's own memory, in doubles
+BY_LEVEL = 8  # times the copies, and twice the rows, for a pass that sums by many levels
+COPIED_ENTRIES = 1 << 21  # a batch's own memory, in doubles
 PRODUCTS_PER_BATCH = 1 << 32  # keeps Ctrl-C prompt
 WORTH_A_THREAD = 1 << 22  # products
 

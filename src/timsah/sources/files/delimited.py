@@ -23,6 +23,7 @@ from timsah.sources.files.shape import HEAD_LINES, Shape, find_shape, header_lin
 from timsah.sources.files.text import Block, TextFile, block_sizes
 from timsah.sources.reading import Reading
 from timsah.sources.text.evidence import Evidence
+from timsah.sources.threads import thread_count
 
 HEAD_BYTES = 1 << 16
 TITLE_LINES = 30
@@ -171,9 +172,10 @@ class Delimited(TextFile):
                     end = self._boundary(stream, max(span[1], start + 1))
                     start = self._boundary(stream, max(span[0], start + 1)) if span[0] else start
                     stream.seek(start)
+                buffers = itertools.cycle([io.BytesIO() for _ in range(thread_count() + 3)])
                 for count, most in enumerate(block_sizes(first, later)):
                     room = most if end is None else min(most, end - 1 - start)
-                    data = self.cut(stream, room) if room >= 0 else b""
+                    data = self.cut(stream, room, next(buffers)) if room >= 0 else b""
                     if count and not data:
                         return
                     if len(self.shape.names) == 1 and raw.tell() >= self.stored.size:

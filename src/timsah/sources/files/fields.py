@@ -46,10 +46,10 @@ def _are_regular(quotes: np.ndarray, inside: np.ndarray, edges: np.ndarray) -> b
 class Fields:
     """The separators and line ends outside the quotes of a block that ends with a line end."""
 
-    def __init__(self, block: bytes, separator: str) -> None:
+    def __init__(self, block: bytes, separator: str, is_quoted: bool) -> None:
         self.block, self.is_regular = block, True
         characters = separator.encode() + b"\n"
-        if b'"' in block:
+        if is_quoted:
             characters += b'"' + b"\r" * (b"\r" in block)
         bitmaps = _bitmaps(np.frombuffer(block, np.uint8), characters)
         self.separators, self.breaks = bitmaps[:2]

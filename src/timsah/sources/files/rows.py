@@ -47,7 +47,7 @@ class Rows:
     @functools.cached_property
     def fields(self) -> Fields:
         """Where its cells lie."""
-        return Fields(self.data, self.shape.separator)
+        return Fields(self.data, self.shape.separator, self.is_quoted)
 
     @functools.cached_property
     def spans(self) -> tuple[Integers, Integers, Integers]:

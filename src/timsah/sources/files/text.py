@@ -4,6 +4,7 @@ import functools
 import io
 import itertools
 import math
+import os
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -41,6 +42,21 @@ def block_sizes(first: int, later: int) -> Iterator[int]:
     return itertools.chain([first], itertools.repeat(later or BLOCK_BYTES))
 
 
+def _read_into(buffer: io.BytesIO, stream: io.BufferedReader, size: int) -> bytes:
+    """Fresh memory costs more than the reading.
+
+    A buffer reuses its own, once its bytes are let go.
+    """
+    left = os.fstat(stream.fileno()).st_size - stream.tell()
+    buffer.seek(max(min(size, left), 1) - 1)
+    buffer.write(b" ")
+    buffer.truncate()
+    with buffer.getbuffer() as view:
+        count = stream.readinto(view)
+    buffer.truncate(count)
+    return buffer.getvalue()
+
+
 class TextFile(File):
     """Hands its cells to the one conversion. A subclass says how a block splits into them."""
 
@@ -72,7 +88,7 @@ class TextFile(File):
         megabytes = limits.LINE_BYTES >> 20
         return self.stored.problem(f"a line is longer than {megabytes} MB. Save a row to a line.")
 
-    def cut(self, stream: Any, size: int) -> bytes:
+    def cut(self, stream: Any, size: int, buffer: io.BytesIO | None = None) -> bytes:
         """About this much of a stream, up to the end of a line."""
         if isinstance(stream, io.BufferedReader) and size:
             # Finding the line's end first spares copying the block to join the two.
@@ -80,7 +96,7 @@ class TextFile(File):
             stream.seek(start + size)
             rest = stream.readline(limits.LINE_BYTES)
             stream.seek(start)
-            data = stream.read(size + len(rest))
+            data = _read_into(buffer or io.BytesIO(), stream, size + len(rest))
         else:
             data = stream.read(size) + (rest := stream.readline(limits.LINE_BYTES))
         if len(rest) == limits.LINE_BYTES:
