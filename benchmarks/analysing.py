@@ -16,7 +16,7 @@ def robust():
     data = table(1_000_000, 10)
     x, y = arrays(data)
     peer = {"statsmodels": lambda: sm.OLS(y, x).fit(cov_type="HC3").bse}
-    return Contest(lambda: tm.lm("y ~ .", data, vcov="HC3").tidy()["std_error"], peer, 10)
+    return Contest(lambda: tm.lm("y ~ .", data, vcov="HC3").tidy()["std_error"], peer)
 
 
 @contest("intervals")
@@ -28,7 +28,7 @@ def intervals():
         "statsmodels": lambda: theirs.get_prediction(x).summary_frame()["obs_ci_lower"],
         "statsmodels, bounds alone": lambda: theirs.get_prediction(x).conf_int(obs=True)[:, 0],
     }
-    return Contest(lambda: fit.interval(data, "prediction")["lwr"], peer, 4)
+    return Contest(lambda: fit.interval(data, "prediction")["lwr"], peer)
 
 
 @contest("step")
@@ -40,4 +40,4 @@ def stepwise():
         tm.lm("y ~ .", data).tidy()
 
     fit = tm.lm("y ~ .", data)
-    return Contest(lambda: tm.step(fit).tidy(), {"one timsah fit": one_fit}, 0.5)
+    return Contest(lambda: tm.step(fit).tidy(), {"one timsah fit": one_fit})

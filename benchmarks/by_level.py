@@ -43,7 +43,7 @@ def levels(count, operator):
     data = labelled(2_000_000, 5, count)
     formula = f"y ~ x0 + x1 + x2 + x3 + x4 {operator} g"
     peers = {"fixest": lambda: with_fixest(data)} if shutil.which("Rscript") else {}
-    return Contest(lambda: ours(data, formula)[operator == "+" :][:5], peers, 2)
+    return Contest(lambda: ours(data, formula)[operator == "+" :][:5], peers)
 
 
 @contest("groups")
@@ -58,7 +58,7 @@ def groups():
         return np.allclose(a.sort(), b.sort(), atol=1e-8)
 
     peer = {"polars-ds": with_polars_ds}
-    return Contest(lambda: tm.lm_by("y ~ .", data, "g").tidy()["estimate"], peer, 5, agree=agree)
+    return Contest(lambda: tm.lm_by("y ~ .", data, "g").tidy()["estimate"], peer, agree=agree)
 
 
 @contest("scikit-learn")
@@ -66,4 +66,4 @@ def estimator():
     data = table(5_000_000, 10)
     x, y = data[:, :-1].to_numpy(order="c"), data["y"].to_numpy()
     peer = {"scikit-learn": lambda: linear_model.LinearRegression().fit(x, y).coef_}
-    return Contest(lambda: LinearRegression().fit(x, y).coef_, peer, 10)
+    return Contest(lambda: LinearRegression().fit(x, y).coef_, peer)

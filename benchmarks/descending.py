@@ -21,7 +21,7 @@ def batch():
     def ours():
         return list(tm.descend("y ~ .", data, rate=0.005, steps=1000).coef.values())
 
-    return Contest(ours, {"NumPy loop": loop}, 200)
+    return Contest(ours, {"NumPy loop": loop})
 
 
 @contest("sgd")

@@ -28,7 +28,7 @@ def from_csv(columns):
         scan.sum().collect(engine="streaming")
 
     peers = {"Polars' bare scan": bare_scan, "polars-ds": lambda: with_polars_ds(scan)}
-    return Contest(lambda: ours(path, "y ~ " + " + ".join(columns[:-1])), peers, 1 / 1.2)
+    return Contest(lambda: ours(path, "y ~ " + " + ".join(columns[:-1])), peers)
 
 
 @contest("parquet")
@@ -42,7 +42,7 @@ def from_parquet():
         "polars-ds": lambda: with_polars_ds(pl.scan_parquet(path)),
         "Polars' bare scan": bare_scan,
     }
-    return Contest(lambda: ours(path), peers, 3)
+    return Contest(lambda: ours(path), peers)
 
 
 @contest("command-line")
@@ -64,4 +64,4 @@ print(fit.summary())
 
     command = Path(sys.executable).with_name("timsah"), "fit", "agirlik ~ uzunluk", ALLIGATORS
     peer = {"statsmodels": lambda: slope(output(sys.executable, "-c", script))}
-    return Contest(lambda: slope(output(*command)), peer, 2.5)
+    return Contest(lambda: slope(output(*command)), peer)

@@ -18,11 +18,10 @@ FOLDER = Path(_FOLDER.name)
 
 @dataclass
 class Contest:
-    """Each contestant returns numbers to compare. The first peer is the one the target names."""
+    """Each contestant returns numbers to compare."""
 
     ours: Callable
     peers: dict[str, Callable]
-    target: float | None = None
     repeats: int = 5
     agree: Callable = field(default=lambda a, b: np.allclose(a, b, rtol=1e-6, atol=1e-9))
 
@@ -84,7 +83,7 @@ def best_time(function, repeats):
 
 
 def load_kernels():
-    """Numba's own memory is the same for any input, so it is loaded before measuring."""
+    """LLVM's own memory is the same for any input, so it is loaded before measuring."""
     import timsah as tm
 
     tm.lm("y ~ .", table(300_000, 5)).tidy()
@@ -96,16 +95,16 @@ def run(name):
     match = CONTESTS[name]()
     memory = peak_megabytes(match.ours)
     ours, answer = best_time(match.ours, match.repeats)
-    all_agree, target = True, f"{match.target:.3g}x" if match.target else ""
+    all_agree = True
     if not match.peers:
-        print(f"| {name} | {ours * 1e3:,.2f} | {memory:,.0f} | not installed | | | {target} | |")
+        print(f"| {name} | {ours * 1e3:,.2f} | {memory:,.0f} | not installed | | | |")
     for peer, function in match.peers.items():
         theirs, expected = best_time(function, match.repeats)
         agrees = expected is None or match.agree(answer, expected)
         print(
             f"| {name} | {ours * 1e3:,.2f} | {memory:,.0f} | {peer} | {theirs * 1e3:,.2f} "
-            f"| {theirs / ours:.2f}x | {target} | {'yes' if agrees else 'NO'} |",
+            f"| {theirs / ours:.2f}x | {'yes' if agrees else 'NO'} |",
             flush=True,
         )
-        all_agree, target = all_agree and agrees, ""
+        all_agree = all_agree and agrees
     return all_agree

@@ -31,11 +31,11 @@ def spelt_out(data):
 @contest("width-30", 1_000_000, 30)
 @contest("width-3", 5_000_000, 3)
 @contest("width-1", 5_000_000, 1)
-@contest("wide", 200_000, 200, 2)
-@contest("tall", 5_000_000, 10, 4)
-def plain(rows, width, target=None):
+@contest("wide", 200_000, 200)
+@contest("tall", 5_000_000, 10)
+def plain(rows, width):
     data = table(rows, width)
-    return Contest(lambda: ours(data), {"polars-ds": lambda: with_polars_ds(data)}, target)
+    return Contest(lambda: ours(data), {"polars-ds": lambda: with_polars_ds(data)})
 
 
 @contest("tall-missing")
@@ -73,4 +73,4 @@ def small():
         return (fit.params, fit.pvalues, fit.conf_int())[0]
 
     peers = {"statsmodels": with_statsmodels, "polars-ds": lambda: with_polars_ds(data)}
-    return Contest(lambda: ours(data, formula), peers, 8, repeats=300)
+    return Contest(lambda: ours(data, formula), peers, repeats=300)

@@ -22,7 +22,7 @@ cat(if (first > 10) first else min(first, once(), once()), sprintf("%.15g", answ
 """
 
 
-def against_fixest(formula, data, errors, target, rtol=1e-5, **options):
+def against_fixest(formula, data, errors, rtol=1e-5, **options):
     def theirs():
         data.write_csv(path := FOLDER / "panel.csv")
         script = FIXEST.format(threads=thread_count(), formula=formula, vcov=errors)
@@ -35,7 +35,7 @@ def against_fixest(formula, data, errors, target, rtol=1e-5, **options):
         return tm.lm(formula, data, **options).tidy()[:, 1:3].to_numpy().ravel("F")
 
     peers = {"fixest": theirs} if shutil.which("Rscript") else {}
-    return Contest(ours, peers, target, agree=lambda a, b: np.allclose(a, b, rtol=rtol))
+    return Contest(ours, peers, agree=lambda a, b: np.allclose(a, b, rtol=rtol))
 
 
 def workers(nearest=None, count=200_000, firms=20_000, years=10, moving=0.1):
@@ -53,28 +53,28 @@ def workers(nearest=None, count=200_000, firms=20_000, years=10, moving=0.1):
 
 
 PANEL = "y ~ x0 + x1 + x2 + x3 + x4 | worker + firm + year"
-contest("panel")(lambda: against_fixest(PANEL, workers(), "'iid'", 3))
-contest("panel-local")(lambda: against_fixest(PANEL, workers(40), "'iid'", 8, 1e-3))
-contest("panel-robust")(lambda: against_fixest(PANEL, workers(), "'hetero'", None, vcov="HC1"))
+contest("panel")(lambda: against_fixest(PANEL, workers(), "'iid'"))
+contest("panel-local")(lambda: against_fixest(PANEL, workers(40), "'iid'", 1e-3))
+contest("panel-robust")(lambda: against_fixest(PANEL, workers(), "'hetero'", vcov="HC1"))
 
 
 @contest("panel-clustered", "worker")
 @contest("panel-two-way", "worker + firm")
 def clustered(ways):
-    return against_fixest(PANEL, workers(), f"~{ways}", None, cluster=ways)
+    return against_fixest(PANEL, workers(), f"~{ways}", cluster=ways)
 
 
 @contest("panel-slopes")
 def slopes():
     formula = "y ~ x0 + x1 | worker[year] + firm"
-    return against_fixest(formula, workers(count=50_000, firms=900), "'iid'", None, 1e-4)
+    return against_fixest(formula, workers(count=50_000, firms=900), "'iid'", 1e-4)
 
 
 @contest("instruments")
 def instruments():
     data = table(1_000_000, 8).with_columns(x5=pl.col("x5") + pl.col("x6") - pl.col("x7"))
     formula = "y ~ x0 + x1 + x2 + x3 + x4 | x5 ~ x6 + x7"
-    return against_fixest(formula, data, "'hetero'", 10, vcov="HC1")
+    return against_fixest(formula, data, "'hetero'", vcov="HC1")
 
 
 @contest("newey-west")
@@ -86,7 +86,7 @@ def newey_west():
     def ours():
         return tm.lm("y ~ .", data, vcov="NW", lags=10).tidy()["std_error"].to_numpy()
 
-    return Contest(ours, {"statsmodels": lambda: sm.OLS(y, x).fit(**options).bse}, 6)
+    return Contest(ours, {"statsmodels": lambda: sm.OLS(y, x).fit(**options).bse})
 
 
 @contest("rolling", False)
@@ -104,4 +104,4 @@ def rolling(with_p_values):
             return fits.tidy()["estimate"][-3:].to_numpy()
         return np.array(fits.summary(2).table.row(-1)[2:])
 
-    return Contest(ours, {"polars-ds": theirs}, 2)
+    return Contest(ours, {"polars-ds": theirs})

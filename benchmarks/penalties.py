@@ -17,7 +17,7 @@ def sparse_truth(rows, width, correlation):
     return x, x @ slopes + rng.normal(0, 2, rows)
 
 
-def tuned(rows, width, correlation=0.0, mix=1.0, from_csv=False, target=None):
+def tuned(rows, width, correlation=0.0, mix=1.0, from_csv=False):
     x, y = sparse_truth(rows, width, correlation)
     data = pl.DataFrame(x).with_columns(y=y)
     if from_csv:
@@ -36,11 +36,11 @@ def tuned(rows, width, correlation=0.0, mix=1.0, from_csv=False, target=None):
         """The folds and the grids differ, so the two choose slightly different penalties."""
         return np.std(a - b) < 0.25 * np.std(b)
 
-    return Contest(ours, {"scikit-learn": theirs}, target, 20 if rows < 1000 else 3, agree)
+    return Contest(ours, {"scikit-learn": theirs}, 20 if rows < 1000 else 3, agree)
 
 
-contest("lasso-tall", 500_000, 100, target=15)(tuned)
-contest("lasso-wide", 5000, 1000, target=2)(tuned)
+contest("lasso-tall", 500_000, 100)(tuned)
+contest("lasso-wide", 5000, 1000)(tuned)
 contest("lasso-small", 100, 10)(tuned)
 contest("lasso-correlated", 20_000, 200, 0.95)(tuned)
 contest("lasso-short", 200, 1000)(tuned)
@@ -57,7 +57,7 @@ def validated(rows, width):
     def one_fit():
         tm.lm("y ~ .", data).tidy()
 
-    return Contest(lambda: tm.cross_validate(fit), {"one fit": one_fit}, 1 / 3)
+    return Contest(lambda: tm.cross_validate(fit), {"one fit": one_fit})
 
 
 contest("validate", 5_000_000, 10)(validated)

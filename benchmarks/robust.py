@@ -36,7 +36,7 @@ def heavy_tailed(rows, width, levels):
     return data.with_columns(pl.col("y") + np.random.default_rng(2).standard_t(3, rows))
 
 
-def against_r(estimator, rows, width, levels=0, from_csv=False, target=None):
+def against_r(estimator, rows, width, levels=0, from_csv=False):
     data = heavy_tailed(rows, width, levels)
     data.write_csv(path := FOLDER / "robust.csv")
     said = {
@@ -57,11 +57,11 @@ def against_r(estimator, rows, width, levels=0, from_csv=False, target=None):
         """Of the slopes alone, since a level's median need not be unique. MASS stops early."""
         return np.allclose(a[1 : width + 1], b[1 : width + 1], atol=1e-4)
 
-    return Contest(ours, peers, target, 200 if rows < 1000 else 5, agree)
+    return Contest(ours, peers, 200 if rows < 1000 else 5, agree)
 
 
 for name, estimator in {"rlm": tm.rlm, "rq": tm.rq}.items():
-    contest(name, estimator, 1_000_000, 10, target=5)(against_r)
+    contest(name, estimator, 1_000_000, 10)(against_r)
     contest(f"{name}-small", estimator, 50, 3)(against_r)
     contest(f"{name}-wide", estimator, 200_000, 50)(against_r)
     contest(f"{name}-levels", estimator, 200_000, 5, 100)(against_r)

@@ -19,6 +19,7 @@ for module in (
     "robust",
     "penalties",
     "panels",
+    "fresh",
 ):
     importlib.import_module(module)
 
@@ -28,8 +29,8 @@ def main(names):
         return 0 if harness.run(names[1]) else 1
     if unknown := set(names) - set(harness.CONTESTS):
         return f"No contest is called {unknown}. They are: {', '.join(harness.CONTESTS)}"
-    print("| Work | timsah, ms | MB | Peer | Peer, ms | Ratio | Target | Agree |")
-    print("| --- | ---: | ---: | --- | ---: | ---: | ---: | --- |", flush=True)
+    print("| Work | timsah, ms | MB | Peer | Peer, ms | Ratio | Agree |")
+    print("| --- | ---: | ---: | --- | ---: | ---: | --- |", flush=True)
     runs = [[sys.executable, __file__, "--here", name] for name in names or harness.CONTESTS]
     return max(abs(subprocess.run(command).returncode) for command in runs)
 

@@ -62,7 +62,7 @@ def on_workers(path, count):
 if __name__ == "__main__":
     table(ROWS, 10).write_parquet(path := FOLDER / "tall.parquet")
     for cache in ("empty", "filled"):
-        print(f"With Numba's cache {cache}, ", end="", flush=True)
+        print(f"With the cache {cache}, ", end="", flush=True)
         in_a_new_process(path, 1, NUMBA_CACHE_DIR=str(FOLDER / "cache"))
     for copies in (20, 200):
         in_a_new_process(path, copies)

@@ -1,82 +1,209 @@
-"""Times every public call at three sizes, in milliseconds: python benchmarks/sweep.py [ROWS ...]"""
+"""Times every public call and command, in milliseconds: python benchmarks/sweep.py [NAME ...]
 
+Calls are timed warm at three sizes, and then as a fresh process's first use of timsah.
+"""
+
+import functools
+import subprocess
 import sys
+import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 from harness import FOLDER, best_time, table
 
-import timsah as tm
+SIZES, FRESH_SIZE, COMMAND_SIZES = (
+    (2_000_000, 10_000, 30),
+    100_000,
+    (5_000_000, 1_000_000, 100_000, 20),
+)
+FORMULA = "y ~ x0 + x1 + x2 + x3 + g"
 
 
-def calls(rows):
-    rng = np.random.default_rng(3)
-    plain = table(rows, 6)
-    labels = pl.Series(["north", "south", "east"]).gather(np.arange(rows) % 3)
-    data = plain.with_columns(
-        g=labels, firm=rng.integers(0, rows // 500 + 3, rows), w=rng.uniform(1, 2, rows)
-    )
-    holes = plain.with_columns(
-        c.set(pl.Series(rng.random(rows) < 0.07), None) for c in plain[:, :3]
-    )
-    inputs = {
-        "Polars": plain,
-        "pandas": plain.to_pandas(),
-        "Arrow": plain.to_arrow(),
-        "LazyFrame": plain.lazy(),
-        "float32": plain.cast(pl.Float32),
-        "integers": (plain * 1000).cast(pl.Int32),
-        "missing values": holes,
-        "CSV": FOLDER / "plain.csv",
-        "messy CSV": FOLDER / "messy.csv",
-    }
-    plain.write_csv(inputs["CSV"], float_precision=4)
-    holes.write_csv(
-        inputs["messy CSV"], separator=";", decimal_comma=True, float_precision=4, null_value="#N/A"
-    )
-    for name, each in inputs.items():
-        yield f"lm, {name}", lambda each=each: tm.lm("y ~ .", each).tidy()
-    for right in (
-        "log(w) + sqrt(w)",
-        "poly(x0, 3)",
-        "ns(x0, 4)",
-        "bs(x0, 6)",
-        "g * x0 * x1",
-        "cut(x0, 4)",
-        "x0 + I(x0 + x1/1e9)",
-        "x0 | firm",
-    ):
-        yield (
-            f"lm, {right.replace('|', 'absorbing')}",
-            lambda r=right: tm.lm(f"y ~ {r}", data).tidy(),
+class Tables:
+    """Inputs of one size. `fit` is made when it is first wanted."""
+
+    def __init__(self, rows):
+        rng, row = np.random.default_rng(3), np.arange(rows)
+        self.plain = table(rows, 6)
+        self.data = self.plain.with_columns(
+            g=pl.Series(["north", "south", "east"]).gather(row % 3),
+            firm=rng.integers(0, rows // 500 + 3, rows),
+            worker=row // 10,
+            year=row % 10,
+            w=rng.uniform(1, 2, rows),
+        ).with_columns(name=pl.format("person {}", "worker"))
+        gaps = (c.set(pl.Series(rng.random(rows) < 0.07), None) for c in self.plain[:, :3])
+        self.holes = self.plain.with_columns(gaps)
+
+    @functools.cached_property
+    def fit(self):
+        return timsah().lm(FORMULA, self.data)
+
+
+def timsah():
+    import timsah
+
+    warnings.simplefilter("ignore", timsah.TimsahWarning)
+    return timsah
+
+
+def written(frame, name, **options):
+    frame.write_csv(path := FOLDER / name, float_precision=4, **options)
+    return path
+
+
+INPUTS = {
+    "Polars": lambda t: t.plain,
+    "pandas": lambda t: t.plain.to_pandas(),
+    "Arrow": lambda t: t.plain.to_arrow(),
+    "LazyFrame": lambda t: t.plain.lazy(),
+    "float32": lambda t: t.plain.cast(pl.Float32),
+    "missing values": lambda t: t.holes,
+    "CSV": lambda t: written(t.plain, "plain.csv"),
+    "messy CSV": lambda t: written(
+        t.holes, "messy.csv", separator=";", decimal_comma=True, null_value="#N/A"
+    ),
+}
+TERMS = (
+    "log(w) + sqrt(w)",
+    "poly(x0, 3)",
+    "ns(x0, 4)",
+    "g * x0 * x1",
+    "cut(x0, 4)",
+    "x0 + I(x0 + x1/1e9)",
+    "x0 | firm",
+    "x0 | name",
+    "x0 | worker + firm + year",
+    "x0 | worker[year]",
+    "x0 | x1 ~ I(x1 + x2) + x3",
+    "i(year, x0, ref = 1) | firm",
+)
+PANEL = {"time": "year", "unit": "worker"}
+OPTIONS = {
+    "weights": {"weights": "w"},
+    "HC3": {"vcov": "HC3"},
+    "cluster": {"cluster": "firm"},
+    "two-way cluster": {"cluster": "firm + year"},
+    "NW": {"vcov": "NW"},
+    "NW in a panel": {"vcov": "NW", **PANEL},
+    "DK": {"vcov": "DK", **PANEL},
+}
+# Each takes the library and the tables.
+CALLS = {
+    "lm, lags in a panel": lambda tm, t: tm.lm("diff(y) ~ lag(x0)", t.data, **PANEL).tidy(),
+    **{
+        name: lambda tm, t, name=name: getattr(t.fit, name)()
+        for name in "glance summary residuals augment anova drop1 vif diagnose model_matrix".split()
+    },
+    **{
+        name: lambda tm, t, name=name: getattr(t.fit, name)(t.data)
+        for name in "predict interval evaluate extend".split()
+    },
+    **{
+        name: lambda tm, t, name=name: getattr(t.fit, name)("g")
+        for name in ("means", "pairs", "test")
+    },
+    "slopes": lambda tm, t: t.fit.slopes("x0"),
+    "boxcox": lambda tm, t: tm.lm("w ~ x0 + g", t.data).boxcox(),
+    "effects": lambda tm, t: tm.lm("y ~ x0 | name + year", t.data).effects(),
+    **{
+        name: lambda tm, t, name=name: getattr(tm, name)(t.fit)
+        for name in ("step", "compare", "cross_validate")
+    },
+    "save and load": lambda tm, t: (t.fit.save(FOLDER / "fit.json"), tm.load(FOLDER / "fit.json")),
+    "lm_by": lambda tm, t: tm.lm_by("y ~ x0 + x1", t.data, "firm").tidy(),
+    "rolling": lambda tm, t: tm.rolling("y ~ x0 + x1", t.data, 20).glance(),
+    **{
+        name: lambda tm, t, name=name: getattr(tm, name)(FORMULA, t.data)
+        for name in "rlm rq lasso ridge descend".split()
+    },
+    "descend, sgd": lambda tm, t: tm.descend(FORMULA, t.data, method="sgd"),
+    **{
+        name: lambda tm, t, name=name: getattr(t.fit, name)()._repr_png_()
+        for name in "plot plot_coef plot_added plot_cost plot_diagnostics".split()
+    },
+    "report": lambda tm, t: t.fit.report(FOLDER / "fit.html"),
+    "descent report": lambda tm, t: tm.descend("y ~ x0", t.data).report(FOLDER / "descent.html"),
+}
+
+
+def fitting(formula, data, options, tm, _):
+    return tm.lm(formula, data, **options).tidy()
+
+
+# Each prepares a call on some tables.
+EVERY = {
+    **{
+        f"lm, {n}": lambda t, f=f: functools.partial(fitting, "y ~ .", f(t), {})
+        for n, f in INPUTS.items()
+    },
+    **{
+        f"lm, {r}": lambda t, r=r: functools.partial(fitting, f"y ~ {r}", t.data, {}) for r in TERMS
+    },
+    **{
+        f"lm, {n}": lambda t, o=o: functools.partial(fitting, FORMULA, t.data, o)
+        for n, o in OPTIONS.items()
+    },
+    **{name: lambda t, call=call: call for name, call in CALLS.items()},
+}
+MODEL, DATA = FOLDER / "model.json", FOLDER / "command.csv"
+COMMANDS = {
+    "fit": ("fit", "y ~ .", DATA, "--save", MODEL),
+    "fit --report": ("fit", "y ~ .", DATA, "--report", FOLDER / "page.html"),
+    **{name: (name, "y ~ .", DATA) for name in ("rlm", "rq", "lasso", "ridge", "descend")},
+    "rolling": ("rolling", "y ~ .", DATA, "--window", "15"),
+    "show": ("show", MODEL),
+    "predict": ("predict", MODEL, DATA),
+    "evaluate": ("evaluate", MODEL, DATA),
+    "extend": ("extend", MODEL, DATA),
+}
+
+
+def warm(names, rows):
+    tables, tm = Tables(rows), timsah()
+    return [best_time(functools.partial(EVERY[n](tables), tm, tables), 3)[0] for n in names]
+
+
+def first_use(name):
+    call = EVERY[name](tables := Tables(FRESH_SIZE))
+    start = time.perf_counter()
+    call(timsah(), tables)
+    print(time.perf_counter() - start)
+
+
+def fresh(name):
+    command = sys.executable, __file__, "--first", name
+    return min(float(subprocess.check_output(command)) for _ in range(2))
+
+
+def whole_processes(names, rows):
+    written(table(rows, 6), DATA.name)
+    timsah().lm("y ~ .", DATA).save(MODEL)
+    run = functools.partial(subprocess.run, stdout=subprocess.DEVNULL, check=True)
+    program = Path(sys.executable).with_name("timsah")
+    return [best_time(functools.partial(run, [program, *COMMANDS[n]]), 2)[0] for n in names]
+
+
+def show(title, heads, names, columns):
+    print(f"| {title} |", " | ".join(heads), "|\n| --- |" + " ---: |" * len(heads))
+    for name, *times in zip(names, *columns, strict=True):
+        print("|", name.replace("|", "\\|"), "|", " | ".join(f"{t * 1e3:,.1f}" for t in times), "|")
+    print(flush=True)
+
+
+def main(wanted):
+    if names := [name for name in EVERY if name in wanted or not wanted]:
+        heads = [*(f"{rows:,} rows" for rows in SIZES), f"Fresh, {FRESH_SIZE:,}"]
+        show(
+            "Call", heads, names, [*(warm(names, rows) for rows in SIZES), list(map(fresh, names))]
         )
-    formula = "y ~ x0 + x1 + x2 + x3 + g"
-    for option in ({"weights": "w"}, {"vcov": "HC3"}, {"cluster": "firm"}):
-        yield f"lm, {next(iter(option))}", lambda o=option: tm.lm(formula, data, **o).tidy()
-    fit = tm.lm(formula, data)
-    for name in ("summary", "residuals", "augment", "anova", "drop1", "vif", "diagnose"):
-        yield name, getattr(fit, name)
-    for name in ("predict", "interval", "evaluate", "extend"):
-        yield name, lambda name=name: getattr(fit, name)(data)
-    yield "step", lambda: tm.step(fit)
-    yield "lm_by", lambda: tm.lm_by("y ~ x0 + x1", data, "firm").tidy()
-    yield "save and load", lambda: (fit.save(FOLDER / "fit.json"), tm.load(FOLDER / "fit.json"))
-    yield "descend", lambda: tm.descend(formula, data)
-    yield "descend, sgd", lambda: tm.descend(formula, data, method="sgd")
-    yield "plot", lambda: fit.plot()._repr_png_()
-    yield "plot_diagnostics", lambda: fit.plot_diagnostics()._repr_png_()
-    yield "report", lambda: fit.report(FOLDER / "fit.html")
-    yield "descent report", lambda: tm.descend("y ~ x0", data).report(FOLDER / "descent.html")
+    if names := [name for name in COMMANDS if f"timsah {name}" in wanted or not wanted]:
+        heads = [f"{rows:,} rows" for rows in COMMAND_SIZES]
+        show("Command", heads, names, [whole_processes(names, rows) for rows in COMMAND_SIZES])
 
 
-warnings.simplefilter("ignore", tm.TimsahWarning)
-sizes, times = [int(size) for size in sys.argv[1:]] or [5_000_000, 10_000, 15], {}
-for size in sizes:
-    for name, call in calls(size):
-        times.setdefault(name, []).append(f"{best_time(call, 2)[0] * 1e3:,.1f}")
-    print(f"The report on {size:,} rows has {(FOLDER / 'fit.html').stat().st_size:,} bytes.")
-print("| Call |", " | ".join(f"{size:,} rows" for size in sizes), "|")
-print("| --- |" + " ---: |" * len(sizes))
-for name, row in times.items():
-    print(f"| {name} | {' | '.join(row)} |")
+if __name__ == "__main__":
+    first_use(sys.argv[2]) if sys.argv[1:2] == ["--first"] else main(sys.argv[1:])

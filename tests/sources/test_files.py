@@ -367,7 +367,9 @@ def test_columns_are_carried_in_their_own_types(saved):
 @given(st.lists(st.lists(st.sampled_from(["", "1", '"a,\n"', "x" * 70]), min_size=1), min_size=1))
 def test_fields_are_counted_outside_quotes(rows):
     block = "".join(",".join(row) + "\n" for row in rows).encode()
-    assert Fields(block, ",").records()[2].tolist() == list(map(len, rows))
+    assert Fields(block, ",", b'"' in block).records()[2].tolist() == list(map(len, rows))
     width = len(rows[0])
-    assert Fields(block, ",").all_have(width) == all(len(row) == width for row in rows)
-    assert Fields(block.replace(b",", b"") + b"\n" * 70, ",").all_have(1)
+    assert Fields(block, ",", b'"' in block).all_have(width) == all(
+        len(row) == width for row in rows
+    )
+    assert Fields(block.replace(b",", b"") + b"\n" * 70, ",", b'"' in block).all_have(1)

@@ -43,3 +43,15 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         quiet = isinstance(error, BrokenPipeError)  # the reader has all that it wants
         sys.exit(1 if quiet else f"timsah: the output could not be written: {error.strerror}.")
+
+
+def run() -> None:
+    """The installed command. On success it skips Python's teardown, a tenth of a small run."""
+    try:
+        main()
+    except SystemExit as ending:
+        if ending.code:
+            raise
+        atexit._run_exitfuncs()
+        sys.stderr.flush()
+        os._exit(0)

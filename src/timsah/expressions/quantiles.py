@@ -68,7 +68,7 @@ class _Tally:
     @classmethod
     def of(cls, values: Floats, depth: int) -> "_Tally":
         ends = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
-        if len(values) < _BINS:  # too few to be worth counts of their own
+        if len(values) < _BINS // 4:  # too few to be worth counts of their own
             return cls(len(values), *ends, (values,), None, (values,))
         return cls(len(values), *ends, (values,), _counts(values, depth), ())
 

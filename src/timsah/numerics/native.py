@@ -151,6 +151,19 @@ def _store(block, row, strip, lanes):
     return types.none, emit
 
 
+@_instruction(primitives.matching)
+def _matching(text, word, character):
+    def emit(context, builder, array, place, wanted):
+        kind, size = ir.VectorType(wanted.type, primitives.WORD_BITS), primitives.WORD_BITS
+        address = _strip(text, context, builder, array, builder.mul(place, _INT64(size)))
+        first = builder.insert_element(kind(ir.Undefined), wanted, _INT32(0))
+        every = builder.shuffle_vector(first, first, ir.VectorType(_INT32, size)(None))
+        found = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+        return builder.bitcast(builder.icmp_unsigned("==", found, every), _INT64)
+
+    return types.uint64, emit
+
+
 def _lanewise(operation, opcode):
     @numba.extending.type_callable(operation)
     def _type(context):
@@ -292,9 +305,9 @@ def _gather(columns, column, rows, scale, out):
 
 
 @overload(primitives.prefetch, jit_options=INNER)
-def _prefetch(columns, column, start, turn):
-    def prefetch(columns, column, start, turn):
+def _prefetch(columns, column, start, turn, halvings):
+    def prefetch(columns, column, start, turn, halvings):
         address, stride = _place(columns[column])
-        _touch(address + (start + turn) * stride)
+        _touch(address + (start + (turn >> halvings)) * stride)
 
     return prefetch

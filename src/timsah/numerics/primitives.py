@@ -15,6 +15,7 @@ Real: TypeAlias = Any  # a number, a vector register or an array, by how the ker
 Index: TypeAlias = Any
 Columns: TypeAlias = Any  # a list of arrays; once compiled, their Python objects' addresses
 
+WORD_BITS = 64
 WIDEST_STRIP = 8
 WIDEST_TURN = 2 * WIDEST_STRIP
 
@@ -120,6 +121,12 @@ def binade(value: Real) -> Real:
     return (np.asarray(value).view(np.int64) & 0x7FF0000000000000).view(np.float64)
 
 
+def matching(text: np.ndarray, word: Index, character: int) -> Real:
+    """A bit for each of a word's 64 bytes that is this character."""
+    found = text[word.start * WORD_BITS : word.stop * WORD_BITS] == character
+    return np.packbits(found, bitorder="little").view("<u8")
+
+
 def fetch(columns: Columns, column: int, start: int, count: int, scale: float, out: Floats) -> Real:
     """Copy some rows of a column, times a scale, and return their sum of squares."""
     values = np.multiply(columns[column][start : start + count], scale, out=out[:count])
@@ -132,5 +139,5 @@ def gather(columns: Columns, column: int, rows: Index, scale: float, out: Floats
     return values @ values
 
 
-def prefetch(columns: Columns, column: int, start: int, turn: Index) -> None:
-    """Hint that a turn of a column, counted from `start`, is wanted soon."""
+def prefetch(columns: Columns, column: int, start: int, turn: Index, halvings: int) -> None:
+    """Hint that the row at `start` + `turn` / 2 ** `halvings` of a column is wanted soon."""

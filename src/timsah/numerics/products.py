@@ -127,7 +127,7 @@ def _tile(
     bounds: Floats,
     corner: tuple[int, int],
     totals: tuple[Floats, Floats],
-    coming: tuple[Columns, int, int],
+    coming: tuple[Columns, int, int, int],
     weighted: bool,
 ) -> None:
     """Add the four products of columns i, i + 1 and j, j + 1, while fetching a coming column."""
@@ -140,7 +140,7 @@ def _tile(
     f00 = f01 = f10 = f11 = spread(0.0)
     for turn in turns(length):
         for s in halves(turn):
-            prefetch(coming[0], coming[1], coming[2], s)
+            prefetch(coming[0], coming[1], coming[2], s, coming[3])
             a0, a1 = load(block, left, s), load(block, left + 1, s)
             b0, b1 = load(block, j, s), load(block, j + 1, s)
             c00, e00 = _add_product(a0, b0, c00)
@@ -177,6 +177,8 @@ def _add_block(
         bounds[j] = (4.0 if weighted else 2.0) * math.sqrt(bounds[j])
     # Counted down, so that the last tiles fetch the next block.
     tiles = (width + 1) // 2 * ((width + 1) // 2 + 1) // 2
+    # Memory is slower than the arithmetic, so up to four tiles share the fetching of a column.
+    shared = int(2 * tiles > 3 * width) + int(tiles > 4 * width)
     for panel in range(0, width, PANEL_COLUMNS):
         end = min(panel + PANEL_COLUMNS, width)
         for i in range(0, end, 2):
@@ -187,8 +189,14 @@ def _add_block(
                     product[r] = weight[r] * plain[r]
                     error[r] = fma(weight[r], plain[r], -product[r])
             for j in range(max(i, panel), end, 2):
-                ahead = (columns, min(tiles, len(columns) - 1), coming)
                 tiles -= 1
+                part = (tiles & (1 << shared) - 1) * (BLOCK_ROWS >> shared)
+                ahead = (
+                    columns,
+                    min(1 + (tiles >> shared), len(columns) - 1),
+                    coming + part,
+                    shared,
+                )
                 # A constant argument gives each case a loop with no branch in it.
                 if weighted:
                     _tile(block, length, bounds, (i, j), totals, ahead, True)

@@ -29,7 +29,7 @@ def _epoch(
         for i in range(first, last):
             coming = order[min(i + _AHEAD, len(order) - 1)] * (width + 1)
             for line in range(0, min(width + 8, 32), 8):
-                prefetch(memory, 0, coming, line)
+                prefetch(memory, 0, coming, line, 0)
             row, fitted = rows[order[i]], 0.0
             for j in each(width):
                 fitted = plus(fitted, row[j] * coef[j])

@@ -169,8 +169,16 @@ def dots(count: int) -> dict[str, Any]:
     return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > 1000}
 
 
+def settle(figure: matplotlib.figure.Figure) -> None:
+    """Lay a finished figure out. Saving would draw the whole of it once more in order to do so."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+
+
 def save(figure: matplotlib.figure.Figure, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Write a figure in the format that the path's name asks for."""
     kind = format_of(path, FORMATS)
+    settle(figure)
     with replacing(path, inputs) as file:
         figure.savefig(file, format=kind, dpi=150)

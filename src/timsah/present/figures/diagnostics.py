@@ -52,6 +52,11 @@ def name_rows(axes: Axes, xs: Floats, ys: Floats, names: Sequence[str]) -> None:
             up += 0.02 * spans[1] * (-1 if y > np.mean(axes.get_ylim()) else 1)
         taken.append((across, up))
         leader = {"arrowstyle": "-", "color": GREY, "lw": 0.6, "relpos": (side < 0, 0.5)}
+        leader |= {
+            "patchA": None,
+            "shrinkA": 0,
+            "shrinkB": 0,
+        }  # clipping it took a tenth of a report
         style: dict[str, Any] = {
             "ha": "right" if side < 0 else "left",
             "va": "center",

@@ -52,6 +52,7 @@ def _figure(
         figure = canvas.Figure(figsize=(width, height), layout="constrained")
         caption = draw(axes := canvas.style(figure.add_subplot())) or caption
         ticks.translate(axes, words)
+        canvas.settle(figure)
         figure.savefig(buffer, format="svg", dpi=130, transparent=True, metadata=blank)
     text = buffer.getvalue()
     return {"svg": Markup(text[text.index("<svg") :]), "caption": caption}

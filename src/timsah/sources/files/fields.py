@@ -7,19 +7,9 @@ quotes. So it cannot be left to notice that cells have slipped, or that rows hav
 import numpy as np
 
 from timsah.base.arrays import Integers
+from timsah.numerics.bitmaps import bitmaps as marked
 
-_STRIDE = 1 << 18  # bytes compared at a time, so that they stay in the cache
 _ONE, _LAST = np.uint64(1), np.uint64(63)
-
-
-def _bitmaps(data: np.ndarray, characters: bytes) -> np.ndarray:
-    """For each character, a bit for each byte that is that character."""
-    packed = np.zeros((len(characters), len(data) // 64 * 8 + 8), np.uint8)
-    for start in range(0, len(data), _STRIDE):
-        for row, character in zip(packed, characters, strict=True):
-            bits = np.packbits(data[start : start + _STRIDE] == character, bitorder="little")
-            row[start // 8 :][: len(bits)] = bits
-    return packed.view("<u8")
 
 
 def _inside(quotes: np.ndarray) -> np.ndarray:
@@ -51,7 +41,7 @@ class Fields:
         characters = separator.encode() + b"\n"
         if is_quoted:
             characters += b'"' + b"\r" * (b"\r" in block)
-        bitmaps = _bitmaps(np.frombuffer(block, np.uint8), characters)
+        bitmaps = marked(block, characters)
         self.separators, self.breaks = bitmaps[:2]
         self.quoted_breaks = self.breaks[:0]
         if len(characters) > 2:
