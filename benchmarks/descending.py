@@ -36,6 +36,5 @@ def stochastic():
     return Contest(
         lambda: tm.descend("y ~ .", data, method="sgd", steps=5).coef,
         {"scikit-learn": with_scikit_learn},
-        3,
         agree=lambda ours, theirs: exact.cost(ours) <= exact.cost(theirs),
     )
