@@ -1,7 +1,7 @@
 """Rows put in order by their time, within their unit."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -172,6 +172,11 @@ class Timeline:
             return int(np.bincount(self.units).max())
         return len(np.unique(self.time.values))
 
+    @functools.cached_property
+    def _steps(self) -> Callable[[Spacing], tuple[Floats, Mask]]:
+        assert self.time is not None
+        return functools.cache(functools.partial(Spacing.steps, times=self.time))
+
     def _irregular(self, spacing: Spacing, is_own: bool) -> Mask:
         """The rows that come at no step. Where dates seldom come at the next, all that skip."""
         assert self.time is not None
@@ -180,12 +185,12 @@ class Timeline:
             and spacing.unit != "number"
             and 2 * len(self.skips(spacing)) > self.follows.sum()
         ):
-            return np.asarray(self.follows & (spacing.steps(self.time)[0] != 1))
-        return spacing.steps(self.time)[1] & self.follows
+            return np.asarray(self.follows & (self._steps(spacing)[0] != 1))
+        return self._steps(spacing)[1] & self.follows
 
     def skips(self, spacing: Spacing) -> Floats:
         """How many steps long each gap in time is."""
-        steps = np.empty(0) if self.time is None else spacing.steps(self.time)[0][self.follows]
+        steps = np.empty(0) if self.time is None else self._steps(spacing)[0][self.follows]
         return steps.compress(steps != 1)
 
     def refuse_packed_dates(self) -> None:
@@ -194,6 +199,11 @@ class Timeline:
             return
         name = shorten(self.parsed.time.text)
         values = self.time.values
+        if (
+            values.min(initial=np.inf) < 100 * _YEARS[0]
+            or values.max(initial=0) > 10_000 * _YEARS[1]
+        ):
+            return
         for digits, parts in ((100, values), (10_000, values // 100)):
             years, months = np.divmod(parts, 100)
             is_packed = _YEARS[0] < years.min() <= years.max() < _YEARS[1] and months.min() >= 1
@@ -246,6 +256,6 @@ class Timeline:
             if is_sparse or (spacing is None and self._irregular(self.spacing, True).any()):
                 steps = np.diff(np.unique(self.time.values, return_inverse=True)[1], prepend=0)
             else:
-                steps = (spacing or self.spacing).steps(self.time)[0]
+                steps = self._steps(spacing or self.spacing)[0]
         steps = np.where(self.follows, np.minimum(steps, reach + 1), reach + 1)
         return np.cumsum(steps.astype(np.int64))

@@ -22,6 +22,7 @@ from timsah.expressions.splines import bs, ns
 from timsah.expressions.values import BadArgumentError, Constants, Value
 from timsah.formula.parser import BRACKETS
 from timsah.formula.syntax import Call, Name, Node
+from timsah.numerics.special import special
 from timsah.sources.columns import SECONDS_PER_DAY, Kind, Numbers, is_missing
 
 Function = Callable[..., Value]
@@ -32,12 +33,7 @@ def _maths(function: Callable[[Any], Any]) -> Function:
 
 
 def _special(name: str) -> Function:
-    def apply(x: Value) -> Value:
-        import scipy.special
-
-        return elementwise(getattr(scipy.special, name), x)
-
-    return apply
+    return lambda x: elementwise(getattr(special(), name), x)
 
 
 def _log(x: Value, base: Value | None = None) -> Value:

@@ -72,7 +72,8 @@ def add_to(block: Floats, row: Index, strip: Index, lanes: Real) -> None:
 def accumulate(pair: tuple[Floats, Floats], row: Index, strip: Index, hi: Real, lo: Real) -> None:
     """The same in double-double, for a strip or for one column.
 
-    NumPy rounds the terms to a grid so coarse that their sum is exact, and sums the rest apart.
+    NumPy rounds the terms to a grid so coarse that their sum is exact, then what is left to a finer
+    one, and sums the rest apart.
     """
     size = row.max() + 1
     for j, terms, rest in zip(
@@ -85,7 +86,10 @@ def accumulate(pair: tuple[Floats, Floats], row: Index, strip: Index, hi: Real, 
         bias = 4 * binade(np.bincount(row, np.abs(terms)) + np.abs(old))
         coarse, old_coarse = (terms + bias[row]) - bias[row], (old + bias) - bias
         exact = np.bincount(row, coarse) + old_coarse
-        fine = np.bincount(row, (terms - coarse) + rest) + ((old - old_coarse) + pair[1][:size, j])
+        left, finer_bias = terms - coarse, (bias * 2.0**-40)[row]
+        finer = (left + finer_bias) - finer_bias
+        fine = np.bincount(row, finer) + (old - old_coarse)
+        fine += np.bincount(row, (left - finer) + rest) + pair[1][:size, j]
         old[:] = total = exact + fine
         part = total - exact
         pair[1][:size, j] = (exact - (total - part)) + (fine - part)

@@ -24,7 +24,7 @@ from timsah.matrix.sandwich import Bread, RowScores
 from timsah.matrix.scores import Scorer
 from timsah.sources.threads import without_blas_threads
 
-_ENTRIES_AT_ONCE = 1 << 19
+_ENTRIES_AT_ONCE = 1 << 16
 
 
 def default_lags(periods: int) -> int:
@@ -44,7 +44,8 @@ def bartlett(scores: Floats, lags: int, positions: Integers | None = None) -> Fl
         return np.asarray((sums @ sums.T + (more - lags) * (total @ total.T)) / (more + 1))
     running, found = np.zeros((width, count + 1)), np.zeros((width, width))
     np.cumsum(scores, axis=1, out=running[:, 1:])
-    changes = np.union1d(positions, positions + lags + 1)
+    changes = np.sort(np.append(positions, positions + lags + 1))
+    changes = changes[np.diff(changes, prepend=-1) > 0]  # np.unique hashes, which is far slower
     for start in range(0, len(changes) - 1, step := _ENTRIES_AT_ONCE // (width + 1) + 1):
         some = changes[start : start + step + 1]
         last, first = (np.searchsorted(positions, some[:-1] - k, "right") for k in (0, lags + 1))
