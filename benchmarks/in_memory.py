@@ -13,8 +13,8 @@ def ours(data, formula="y ~ .", **options):
     return tm.lm(formula, data, **options).tidy()["estimate"].to_numpy()
 
 
-def report(names, **options):
-    return polars_ds.lin_reg_report(*names, target="y", add_bias=True, **options)
+def report(names, add_bias=True, **options):
+    return polars_ds.lin_reg_report(*names, target="y", add_bias=add_bias, **options)
 
 
 def with_polars_ds(data, **options):
