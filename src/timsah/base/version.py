@@ -2,5 +2,5 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 FIRST_PROCESS = os.getpid()  # any other is a fork
