@@ -3,6 +3,7 @@
 The only outcomes allowed are a result and a TimsahError. test_fuzzing.py makes a quick seeded run.
 """
 
+import contextlib
 import functools
 import itertools
 import json
@@ -62,8 +63,50 @@ def formulas(rng, _):
     return (text, option), lambda: use(tm.lm(text, DATA, **option))
 
 
-def use(fit):
-    return str(fit.summary()), fit.interval(DATA), str(fit.anova())
+def panels(rng, _):
+    """Absorbed factors, instruments, lags and kinds of errors, in any mixture."""
+    pieces = [*VALUES, *OPERATORS, "[", "]", "lag(rain, 1:2)", "i(year, ref = 2022)"]
+    columns = ["plot", "year", "soil", "soil^seed", "soil + year", "rain", "noise"]
+    text = "crop ~ " + rng.choice(["rain", "1", "0 + seed", "lag(sun)", "diff(sun, 2)", "i(soil)"])
+    text += f" + {rng.choice(['lag', 'lead', 'i'])}({expression(rng, 2)})" * (rng.random() < 0.3)
+    text += f" + poly(rain, {rng.randint(1, 8)})" * (rng.random() < 0.4)
+    text += rng.choice(["", " | plot", " | soil + year", " | soil[sun] + seed", " | soil^year"])
+    text += rng.choice(["", "", " | pests ~ noise", " | pests + area ~ noise + region"])
+    text = mutated(rng, text, pieces) if rng.random() < 0.5 else text
+    choices = {
+        "time": ["noise"] * 6 + columns,
+        "unit": columns,
+        "cluster": columns,
+        "vcov": ["NW", "DK", "HC1", "HC3"],
+        "lags": [0, 2, -1, 1.5, 10**9],
+        "weights": ["area", "pests", "noise"],
+    }
+    options = {name: rng.choice(among) for name, among in choices.items() if rng.random() < 0.2}
+    data = DATA.with_row_index("step").head(rng.choice([40] * 5 + [0, 1, 4]))
+    options = {"time": "step"} | options if rng.random() < 0.7 else options
+    if rng.random() < 0.8:
+        return (text, options, len(data)), lambda: use(tm.lm(text, data, **options), data)
+    options = {name: options[name] for name in ("time", "weights") if name in options}
+    options |= {"window": rng.choice([0, 1, 8, 8, 8, 10**9, None, "3d"])}
+    options |= {"by": rng.choice(columns)} if rng.random() < 0.3 else {}
+    return (text, options, len(data)), lambda: tm.rolling(text, data, **options).tidy()
+
+
+def estimators(rng, _):
+    text = f"crop ~ {expression(rng, 1)} + {rng.choice(['rain', 'soil', 'rain * seed', '.'])}"
+    odd = [0, 0.3, 0.5, 1, 2, -1, 1e300, float("nan"), "min", "huber", "soil", [0.2, 0.7], []]
+    fit, names = rng.choice(
+        [(tm.rlm, ["psi", "k"]), (tm.rq, ["tau", "se"]), (tm.lasso, ["penalty", "mix", "folds"])]
+    )
+    options = {name: rng.choice(odd) for name in names if rng.random() < 0.15}
+    return (fit.__name__, text, options), lambda: use(fit(text, DATA, **options))
+
+
+def use(fit, data=DATA):
+    str(fit.summary()), fit.tidy(), fit.glance()
+    for name, arguments in (("predict", [data]), ("interval", [data]), ("anova", [])):
+        with contextlib.suppress(tm.TimsahError):
+            str(getattr(fit, name, lambda *_: None)(*arguments))
 
 
 @functools.cache
@@ -98,11 +141,27 @@ def files(rng, folder):
     return content, lambda: tm.lm(rng.choice(["y ~ .", "y ~ factor(x)"]), table).augment()
 
 
+@functools.cache
+def saved():
+    """The text of a model of each kind, in every format version."""
+    data = FARM.with_row_index("step")
+    fits = [
+        tm.lm("crop ~ rain | soil[sun] + seed | pests ~ noise", data, cluster="plot + year"),
+        tm.lm("crop ~ lag(rain, 0:1) + i(soil)", data, time="step", vcov="NW"),
+        tm.rlm("crop ~ poly(rain, 2) + soil", data),
+        tm.rq("crop ~ rain + soil", data, [0.3, 0.6]),
+        tm.lasso("crop ~ rain + soil + sun", data, grid=[2, 1, 0.1], folds=3),
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for k, fit in enumerate(fits):
+            fit.save(Path(folder) / f"{k}.json")
+        paths = sorted(Path(folder).iterdir()) + sorted((REFERENCE / "version-1").iterdir())
+        return [path.read_text("utf-8") for path in paths]
+
+
 def models(rng, folder):
     """The checksum is made right, so that the damage reaches the loader's own checks."""
-    document = json.loads(
-        rng.choice(sorted((REFERENCE / "version-1").iterdir())).read_text("utf-8")
-    )
+    document = json.loads(rng.choice(saved()))
     parent, trail = document, ["model"]
     while isinstance(child := parent[trail[-1]], dict | list) and child and rng.random() < 0.9:
         parent = child
@@ -118,7 +177,9 @@ def models(rng, folder):
     return (trail, str(parent[trail[-1]])[:200]), lambda: use(tm.load(path))
 
 
-PARSERS = {parser.__name__: parser for parser in (formulas, hypotheses, files, models)}
+PARSERS = {
+    parser.__name__: parser for parser in (formulas, panels, estimators, hypotheses, files, models)
+}
 
 
 def failures(parser, seeds):

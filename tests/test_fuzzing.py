@@ -16,6 +16,11 @@ def test_formulas_that_fuzzing_found(right):
         tm.lm(f"crop ~ {right}", FARM)
 
 
+def test_a_subset_that_learns_from_no_column():
+    with pytest.raises(tm.TimsahError, match="names no column"):
+        tm.lm("crop ~ rain", FARM, subset="as.double('clay')")
+
+
 @pytest.mark.parametrize("content", [b'x\ty\n1\t0.5\n2\t4.5\n"'])
 def test_files_that_fuzzing_found(content, tmp_path):
     (tmp_path / "data.csv").write_bytes(content)

@@ -102,6 +102,20 @@ def movers(workers, firms, reach):
     }
 
 
+@pytest.mark.parametrize("count", [5, 6, 7, 8, 15])
+@pytest.mark.parametrize("absorbed", ["a + b", "a[t]"])
+def test_robust_errors_at_widths_around_a_vector_register(absorbed, count):
+    rng = np.random.default_rng(count)
+    extra = {f"x{k}": rng.normal(size=150) for k in range(count)}
+    data = panel(count, 150, (6, 4, 3), 1).with_columns(pl.DataFrame(extra))
+    start = "y ~ " + " + ".join(extra)
+    for ending in ("", " | x ~ z"):
+        ours = tm.lm(f"{start} | {absorbed}{ending}", data, vcov="HC1")
+        spelt = tm.lm(f"{start} + {ABSORBED[absorbed]}{ending}", data, vcov="HC1")
+        rows = pl.col("term").is_in(list(extra))
+        close(ours.tidy().filter(rows)["std_error"], spelt.tidy().filter(rows)["std_error"])
+
+
 def test_a_long_chain_of_firms_keeps_its_digits():
     data = movers(30_000, 6000, 3)
     data["z"] = 1e6 + data["firm"] + data["worker"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from timsah.base.arrays import Integers, Mask
 from timsah.base.errors import TimsahError, shorten
-from timsah.expressions.evaluate import Scope
+from timsah.expressions.evaluate import NotLearntError, Scope
 from timsah.expressions.values import Constants
 from timsah.formula.syntax import Node, names_in
 from timsah.sources.columns import Numbers
@@ -44,7 +44,11 @@ def positions_of(subset: Node | None) -> Positions | None:
     """None for a subset that is a condition."""
     if subset is None or names_in(subset):
         return None
-    value, start = Scope(Batch(1, {}), {}).value(subset), f"subset {shorten(subset.text)!r}"
+    start = f"subset {shorten(subset.text)!r}"
+    try:
+        value = Scope(Batch(1, {}), {}).value(subset)
+    except NotLearntError:
+        raise TimsahError(f"{start} names no column. Give a condition, or positions.") from None
     if isinstance(value, Numbers) and value.kind == "number":
         value = Constants((float(value.values),))
     if not isinstance(value, Constants):

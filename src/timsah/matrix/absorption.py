@@ -232,7 +232,7 @@ def absorb(
     """
     totals, system = _totals(design, sums, trailing), LevelSystem(design, sums)
     if centres is not None:
-        effects, totals = in_strips(centres.effects), in_strips(totals)
+        effects, totals = in_strips(centres.effects), in_strips(totals[:, :-1])
         return _left(gram, effects, totals + (totals - system.times(effects))), centres
     weights = system.weights
     if len(system.design.effects) == 1:

@@ -17,8 +17,8 @@ from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.expressions import numeric
 from timsah.expressions.evaluate import Scope
 from timsah.expressions.ordering import in_order
-from timsah.expressions.vocabulary import NUMBER_MAKERS
-from timsah.formula.syntax import Call
+from timsah.expressions.vocabulary import CONSTANTS, NUMBER_MAKERS
+from timsah.formula.syntax import Call, names_in
 from timsah.matrix.inputs import Inputs
 from timsah.matrix.model import Model
 from timsah.matrix.refinement import Refinement
@@ -202,6 +202,7 @@ def _read_layout(saved: dict[str, Any]) -> Layout:
         for key, found in saved["learnt"].items()
     }
     parsed = parse(spec, tuple(kinds))
+    check(set(names_in(*parsed.nodes)) <= {*kinds, *CONSTANTS})
     if "reading" in saved:
         schema = Schema(parsed, _read_reading(saved["reading"], kinds, parsed), learnt)
     else:
