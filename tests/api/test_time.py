@@ -129,6 +129,20 @@ def test_bad_times_name_a_row(times, options, words):
         tm.lm("y ~ lag(y)", data, time="t", **options)
 
 
+@pytest.mark.parametrize(
+    ("form", "parts"), [("{}-{:02}", 12), ("{}m{}", 12), ("{}Q{}", 4), ("{}-q{}", 4)]
+)
+def test_months_and_quarters_as_text_are_times(form, parts, tmp_path):
+    rng = np.random.default_rng(0)
+    steps = rng.permutation(np.delete(np.arange(40), 17))
+    periods = [form.format(1968 + k // parts, k % parts + 1) for k in steps]
+    data = pl.DataFrame({"k": steps, "t": periods, "x": rng.normal(size=39), "y": np.sin(steps)})
+    data.write_csv(path := tmp_path / "series.csv")
+    expected = tm.lm("y ~ lag(x)", data, time="k", vcov="NW").tidy()["std_error"]
+    for source in (data, path):
+        close(tm.lm("y ~ lag(x)", source, time="t", vcov="NW").tidy()["std_error"], expected)
+
+
 def test_the_parts_of_a_date_are_lubridates():
     data = pl.DataFrame({"t": PANELS["moments"], "y": [1.0, 2, 4, 3]}).with_columns(
         pl.col("t").str.to_datetime()

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from timsah.base.arrays import Floats, Integers, Mask
 from timsah.base.errors import TimsahError, shorten
@@ -36,15 +37,25 @@ def _require(scope: Scope, lacking: Mask, role: str, node: Node) -> None:
         )
 
 
+def _first_days(texts: pl.Series) -> pl.Series:
+    """Months and quarters as pandas, Stata and statistical offices write them: 1969-01, 1959Q1."""
+    days = texts.str.replace(r"^(\d{4}) ?[-/mM](\d\d?)$", "${1}-${2}-01")
+    for quarter in range(4):
+        days = days.str.replace(
+            rf"^(\d{{4}})[- ]?[qQ]{quarter + 1}$", f"${{1}}-{3 * quarter + 1:02}-01"
+        )
+    return days.str.replace(r"^(\d{4})-(\d)-01$", "${1}-0${2}-01")
+
+
 def _as_time(scope: Scope, node: Node) -> Numbers:
     if isinstance(found := scope.column(node), Numbers):
         return found
     try:
-        return as_times(found)
+        return as_times(replace(found, levels=_first_days(found.levels)))
     except BadArgumentError:
         raise TimsahError(
             f"The time {shorten(label(node))!r} holds text, such as {shorten(found.levels[0])!r}, "
-            "which does not say how far apart the rows are. Give dates such as 2024-01-31, or "
+            "which does not say how far apart the rows are. Give 2024-01-31, 2024-01 or 2024Q1, or "
             "count the periods, as in time='year * 4 + quarter'."
         ) from None
 
