@@ -56,6 +56,11 @@ def test_analysis_flags():
     ]
 
 
+def test_a_column_is_not_taken_for_a_flag():
+    run = timsah("fit", "y ~ time", "-", stdin="time,y\n1,2\ninf,3\n3,5\n")
+    assert "timsah: time is infinite" in run.stderr
+
+
 def test_standard_input_with_reading_flags_leaves_no_file(tmp_path):
     flags = "--names", "x,y", "--decimal", ",", "--sep", "tab", "--json"
     run = timsah("fit", "y ~ x", "-", *flags, stdin="1\t2,000\n2\t4,500\n", TMPDIR=str(tmp_path))

@@ -1,6 +1,7 @@
 """The library's messages, with flags and commands in place of Python's arguments and calls."""
 
 import re
+import sys
 
 _OPTIONS = (
     "weights|subset|vcov|cluster|contrasts|tol|level|psi|tau|se|penalty|mix|grid|folds|seed|free|"
@@ -34,6 +35,8 @@ def as_flags(message: str) -> str:
     def rewritten(found: re.Match[str]) -> str:
         if found["command"]:
             return f"timsah {_COMMANDS[found['command']]}"
+        if (name := found["named"]) and not any(a.startswith(_flag(name)) for a in sys.argv):
+            return name  # a column may be called `time` or `start`
         if name := found["name"] or found["named"]:
             return _flag(name, found["value"] or "")
         return found[0]

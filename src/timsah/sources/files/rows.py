@@ -76,7 +76,8 @@ class Rows:
         needed = max(k for k, name in enumerate(self.shape.names) if name) + 1
         if count < needed or any(cells[self.width :]):
             raise BadLineError(
-                f"this line has {count} fields, where the header has {self.width}: "
+                f"this line has {count} field{'s' * (count != 1)}, where the header has "
+                f"{self.width}: "
                 f"{shorten(separator.join(cells), 60)!r}. The file is ragged or cut short. "
                 "Correct or remove the line, or name the separator with sep=.",
                 self.line_of(row),
