@@ -33,6 +33,14 @@ def test_poly_is_orthonormal_on_many_batches(offset):
     close(fit.vcov()[1:, 1:] / fit.glance()["sigma"][0] ** 2, np.eye(8), atol=1e-9)
 
 
+def test_poly_refuses_a_degree_that_an_outlier_would_spoil():
+    x = np.append(np.random.default_rng(1).normal(size=999), 1e6)
+    data = {"x": x, "y": np.sin(x)}
+    close(tm.lm("y ~ poly(x, 3)", data).coef["(Intercept)"], np.sin(x).mean(), atol=1e-6)
+    with pytest.raises(tm.TimsahError, match="too unevenly for a degree above 3"):
+        tm.lm("y ~ poly(x, 4)", data)
+
+
 def test_levels_sort_as_in_english_r():
     assert sorted(sorted(R["sorted"]), key=dictionary_key) == R["sorted"]
 

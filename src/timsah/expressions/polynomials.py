@@ -22,6 +22,7 @@ from timsah.numerics.bases import lanczos, polynomials
 from timsah.sources.columns import Column, Numbers
 
 _CHUNK, _FEW = 1 << 13, 1024
+_MOST_ERROR = 1e-3  # in orthogonality; the fitted values lose far less
 
 
 class _Points(NamedTuple):
@@ -63,6 +64,18 @@ def _points(column: Column, count: int) -> _Points:
     return _Points(origin, *_gauss(lanczos(x, origin, None, count, _CHUNK)[0], totals))
 
 
+def _require_orthonormal(found: _Points, series: Floats) -> None:
+    """At a point far from the rest, the recurrence magnifies its rounding at each degree."""
+    roots = np.sqrt(found.weights / found.weights.sum())
+    columns = np.vstack([roots, polynomials(found.points, 0.0, 1.0, series) * roots])
+    errors = np.abs(np.tril(columns @ columns.T) - np.eye(len(columns))).max(axis=1)
+    if not (is_sound := errors < _MOST_ERROR).all():
+        raise BadArgumentError(
+            f"the values are spread too unevenly for a degree above {is_sound.argmin() - 1}. "
+            "Lower it, look for an outlier, or use ns()"
+        )
+
+
 def _recurrence(degree: int) -> Learner:
     count = degree + 1
     found = yield Fold(
@@ -75,6 +88,7 @@ def _recurrence(degree: int) -> Learner:
         raise BadArgumentError(
             f"the degree must be less than the number of distinct values, which is {distinct}"
         )
+    _require_orthonormal(found, np.array([centres[:degree], norms]))
     return (found.origin, float(found.weights.sum()), *centres[:degree].tolist(), *norms.tolist())
 
 

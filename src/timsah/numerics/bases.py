@@ -70,15 +70,11 @@ def lanczos(
     distinct points run out. `shares` weigh the points of a single run, and sum to 1. The
     polynomials at the last run's points come second.
     """
-    unit = float(max(points.max() - origin, origin - points.min())) or 1.0
-    out, basis = (
-        np.zeros((-(-len(points) // run), count, count)),
-        np.empty((count + 2, min(run, len(points)))),
-    )
-    weights, seconds = (
-        np.empty(0) if shares is None else shares,
-        count**2 * (2e-5 * len(out) + 3e-9 * len(points)),
-    )
+    unit = float(max(points.max() - origin, origin - points.min(), np.finfo(float).tiny))
+    out = np.zeros((-(-len(points) // run), count, count))
+    basis = np.empty((count + 2, min(run, len(points))))
+    weights = np.empty(0) if shares is None else shares
+    seconds = count**2 * (2e-5 * len(out) + 3e-9 * len(points))
     _lanczos(seconds, np.ascontiguousarray(points), origin, unit, weights, basis, out)
     return out * unit, basis[:count]
 
