@@ -14,6 +14,7 @@ import pytest
 from support import FARM, REFERENCE, ROOT, close, timsah
 
 import timsah as tm
+from timsah.base import cache
 
 ALLIGATORS = ROOT / "examples" / "timsah.csv"
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -198,6 +199,7 @@ import numpy as np, sys, timsah as tm
 x = np.arange(1e6)
 p = tm.lm("y ~ x", {"x": x, "y": x % 7}).tidy()["p_value"][1]
 import scipy.special, scipy.stats
+scipy.special.seterr(all="ignore")
 print("numba" in sys.modules, 0 < p < 1, scipy.stats.t.cdf(0, 3))
 """
     assert python(script, NUMBA_CACHE_DIR=str(tmp_path)) == "True True 0.5\n"
@@ -206,6 +208,47 @@ print("numba" in sys.modules, 0 < p < 1, scipy.stats.t.cdf(0, 3))
         assert not path.stat().st_mode & 0o077
         path.chmod(0o777)
     assert python(script, NUMBA_CACHE_DIR=str(tmp_path)) == "True True 0.5\n"
+
+
+LARGE_FIT = """
+import numpy as np, sys, timsah as tm
+{}
+x = np.arange(1e6)
+print(round(tm.lm("y ~ x", {{"x": x, "y": 2 * x + x % 2}}).coef["x"]))
+"""
+
+
+def test_a_fit_finishes_where_numba_cannot_be_imported(tmp_path):
+    script = LARGE_FIT.format("sys.modules['numba'] = None")
+    assert python(script, NUMBA_CACHE_DIR=str(tmp_path)) == "2\n"
+
+
+def test_code_that_was_upgraded_while_it_ran_is_not_cached(tmp_path):
+    shutil.copytree(Path(tm.__file__).parent, tmp_path / "timsah")
+    upgrade = "from timsah.numerics import products; open(products.__file__, 'a').write('#')"
+    places = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert python(LARGE_FIT.format(upgrade), **places) == "2\n"
+    assert [path.name.split("-")[0] for path in tmp_path.glob("cache/*/*")] == ["grammar"]
+
+
+def test_the_cache_needs_a_home_and_keeps_only_its_newest_entries(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "~")
+    cache.write("a", b"")
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_ENTRIES", 2)
+    for age, name in enumerate("abc"):
+        cache.write(name, b"")
+        os.utime(next(tmp_path.glob(f"*/{name}")), (age, age))
+    assert sorted(cache.names()) == ["b", "c"]
+
+
+@posix
+def test_a_closed_standard_error_spoils_nothing():
+    script = '"$0" -m timsah fit "agirlik ~ uzunluk" "$1" --json 2>&-'
+    output = subprocess.check_output(["sh", "-c", script, sys.executable, ALLIGATORS])
+    assert output.startswith(b"{")
 
 
 def test_extensions_at_once_lose_no_rows(tmp_path):

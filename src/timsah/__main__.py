@@ -1,5 +1,5 @@
 """`python -m timsah`."""
 
-from timsah.cli import main
+from timsah.cli import run
 
-main()
+run()

@@ -8,6 +8,8 @@ from pathlib import Path
 from timsah.base.errors import TimsahError
 from timsah.base.writing import replacing
 
+MOST_ENTRIES = 500  # a release on one processor needs about a tenth of these
+
 
 def checksum(*parts: object) -> str:
     """A short name for some text or bytes."""
@@ -18,7 +20,10 @@ def checksum(*parts: object) -> str:
 def _folder() -> Path:
     base = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
     user = f"-{os.getuid()}" if hasattr(os, "getuid") else ""
-    return Path(base or os.path.expanduser("~/.cache"), f"timsah{user}")
+    folder = Path(base or os.path.expanduser("~/.cache"), f"timsah{user}")
+    if not folder.is_absolute():  # there is no home
+        raise FileNotFoundError(folder)
+    return folder
 
 
 def _is_private(status: os.stat_result) -> bool:
@@ -45,10 +50,16 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, data: bytes) -> None:
-    """Where there is no room or no permission, the next run does the work again."""
+    """Where there is no room or no permission, the next run does the work again.
+
+    The oldest entries make way, so that those of past releases do not pile up.
+    """
     with contextlib.suppress(OSError, TimsahError):
         (folder := _folder()).mkdir(0o700, parents=True, exist_ok=True)
         if _is_private(folder.stat()):
             with replacing(folder / name) as file:
                 os.chmod(file.name, 0o600)
                 file.write(checksum(name, data).encode() + data)
+            by_age = sorted(folder.iterdir(), key=os.path.getmtime)
+            for old in by_age[:-MOST_ENTRIES]:
+                old.unlink()

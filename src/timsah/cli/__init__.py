@@ -22,10 +22,13 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and fits use ours
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the caller
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     from timsah.cli.commands import app
 
-    # Unwind on being told to stop, as on Ctrl-C, so that temporary files are removed.
-    for stop in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP")):
+    # Unwind on being told to stop, so that temporary files are removed.
+    for stop in (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP")):
         if stop and signal.getsignal(stop) != signal.SIG_IGN:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
     warnings.showwarning = _show_warning

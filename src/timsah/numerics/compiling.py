@@ -34,10 +34,8 @@ def _array(context: Any, builder: Any, kind: Any, address: Any) -> Any:
     def field(offset: int) -> Any:
         return native.word_at(builder, address, offset)
 
-    view, size = (
-        context.make_array(kind)(context, builder),
-        kind.dtype.bitwidth // 8 if kind.dtype != types.boolean else 1,
-    )
+    view = context.make_array(kind)(context, builder)
+    size = kind.dtype.bitwidth // 8 if kind.dtype != types.boolean else 1
     shape, strides = (
         [native.word_at(builder, field(table), 8 * axis) for axis in range(kind.ndim)]
         for table in (native.ARRAY_SHAPE, native.ARRAY_STRIDES)
@@ -103,7 +101,6 @@ def compile_kernel(
         for f in llvm.parse_assembly(kernel.inspect_llvm(signature)).functions
         if f.is_declaration
     ]
-    assert not any(name.startswith(("numba", "NRT", "Py")) for name in needed), (
-        "it needs Numba's own runtime"
-    )
+    if any(name.startswith(("numba", "NRT", "Py")) for name in needed):
+        raise ImportError(f"{function.__name__} would need Numba's own runtime")
     return [result.library.serialize_using_object_code()[2][0], _entry(result)]

@@ -9,6 +9,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from timsah.base import cache
+from timsah.base.errors import warn
 from timsah.base.locks import fork_safe_lock
 
 Parameters = ParamSpec("Parameters")
@@ -29,11 +30,20 @@ def helper(function: Function) -> Function:
     return function
 
 
+def _files() -> list[tuple[str, int, int]]:
+    """Where kernels are written, with each file's size and time."""
+    paths = sorted(Path(__file__).parent.glob("*.py"))
+    return [(str(path), (found := path.stat()).st_size, found.st_mtime_ns) for path in paths]
+
+
+_AT_IMPORT = _files()
+
+
 @functools.cache
-def _sources() -> str:
-    return cache.checksum(
-        *(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    )
+def _sources() -> str | None:
+    """None if the files may not be the code that is running, as after an upgrade."""
+    stamp = cache.checksum(*(Path(name).read_bytes() for name, _, _ in _files()))
+    return stamp if _AT_IMPORT and _files() == _AT_IMPORT else None
 
 
 def _kinds(
@@ -45,19 +55,16 @@ def _kinds(
         if type(argument) is list:  # so that one kernel serves any number of columns, uncopied
             held.append(argument := np.array([id(column) for column in argument], np.int64))
         if isinstance(argument, np.ndarray):
-            found.append((argument.dtype.char, argument.ndim, argument.flags.c_contiguous))
+            found.append((argument.dtype.str, argument.ndim, argument.flags.c_contiguous))
             words.append(id(argument))
         elif type(argument) is tuple:
             found.append(("(", *_kinds(argument, words, held)))
+        elif isinstance(argument, float | np.floating):
+            found.append("d")
+            words.append(float(argument))
         else:
-            found.append(
-                "d"
-                if isinstance(argument, float)
-                else "?"
-                if isinstance(argument, bool | np.bool_)
-                else "q"
-            )
-            words.append(argument if isinstance(argument, float) else int(argument))
+            found.append("?" if isinstance(argument, bool | np.bool_) else "q")
+            words.append(int(argument))
     return tuple(found)
 
 
@@ -70,7 +77,8 @@ class Kernel(Generic[Parameters, Result]):
         self.function = function
         self.spent = 0.0
         self.compiled: dict[tuple[Any, ...], Callable[[list[int | float]], Any]] = {}
-        self._uncached: set[tuple[Any, ...]] = set()
+        self._sought: set[tuple[Any, ...]] = set()  # in the cache
+        self._has_failed = False
 
     def _build(self, kinds: tuple[Any, ...]) -> list[bytes]:
         from timsah.numerics.compiling import compile_kernel
@@ -79,29 +87,37 @@ class Kernel(Generic[Parameters, Result]):
 
     def _load(self, kinds: tuple[Any, ...], words: list[int | float]) -> None:
         may_build = self.spent >= SECONDS_TO_COMPILE[Kernel.any_loaded]
-        if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0" or (
-            kinds in self._uncached and not may_build
-        ):
+        if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0" or self._has_failed:
             return
-        stamp = cache.checksum(_sources(), self.function.__module__, kinds)
-        name = f"{self.function.__name__.strip('_')}-{stamp}"
+        if kinds in self._sought and not may_build:
+            return
+        name = None
+        if sources := _sources():
+            stamp = cache.checksum(sources, self.function.__module__, kinds)
+            name = f"{self.function.__name__.strip('_')}-{stamp}"
         with _loading:
-            if kinds not in self.compiled and (
-                may_build or any(n.startswith(name) for n in cache.names())
-            ):
+            self._sought.add(kinds)
+            is_cached = name is not None and any(n.startswith(name) for n in cache.names())
+            if kinds in self.compiled or not (may_build or is_cached):
+                return
+            formats = "".join("d" if isinstance(word, float) else "q" for word in words)
+            build = functools.partial(self._build, kinds) if may_build else None
+            try:
                 from timsah.numerics.machine_code import loaded
 
-                formats = "".join("d" if isinstance(word, float) else "q" for word in words)
-                if code := loaded(
-                    name, formats, functools.partial(self._build, kinds) if may_build else None
-                ):
-                    self.compiled[kinds], Kernel.any_loaded = code, True
-            self._uncached.add(kinds)
+                code = loaded(name, formats, build)
+            except (ImportError, OSError) as error:
+                self._has_failed = True
+                warn(f"Large fits will be slow, since Numba cannot be used: {error}")
+                return
+            if code:
+                self.compiled[kinds], Kernel.any_loaded = code, True
 
     def __call__(
         self, seconds: float, /, *arguments: Parameters.args, **named: Parameters.kwargs
     ) -> Result:
         """Run the kernel, given an estimate of how long NumPy would take."""
+        assert not named
         self.spent += seconds
         if self.spent >= SECONDS_TO_LOAD[Kernel.any_loaded]:
             words: list[int | float] = []

@@ -9,9 +9,9 @@ _SWEEPS = 40
 
 
 def graded_eigh(matrix: Floats) -> tuple[Floats, Floats]:
-    """LAPACK's errors are a share of the largest eigenvalue.
+    """Eigenvalues and vectors of a symmetric matrix whose diagonal spans many sizes.
 
-    Those of Jacobi's rotations are not.
+    LAPACK's errors are a share of the largest eigenvalue. Those of Jacobi's rotations are not.
     """
     size, sizes = len(matrix), np.abs(matrix.diagonal())
     if sizes.max() < _ALIKE * sizes[sizes > 0].min(initial=np.inf):

@@ -4,8 +4,10 @@ A kernel is kept as two object files: Numba's, and an entry that unpacks its arg
 takes one 8-byte word for each: a number itself, or the address of an array's Python object.
 """
 
+import contextlib
 import ctypes
 import functools
+import importlib.machinery
 import marshal
 import os
 import struct
@@ -18,7 +20,7 @@ import llvmlite.binding as llvm
 from timsah.base import cache
 
 ENTRY = "timsah_entry"
-_SETTINGS = ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX", "NUMBA_BOUNDSCHECK")
+_SETTINGS = ("NUMBA_CPU_", "NUMBA_ENABLE_", "NUMBA_OPT", "NUMBA_LOOP_", "NUMBA_SLP_")
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)  # which lets other threads run
 
 
@@ -32,34 +34,47 @@ def target() -> Any:
 
 @functools.cache
 def _processor() -> str:
-    features, settings = llvm.get_host_cpu_features().flatten(), map(os.environ.get, _SETTINGS)
-    return cache.checksum(
-        llvmlite.__version__, target().triple, llvm.get_host_cpu_name(), features, *settings
-    )
+    """What the code depends on, beside its source. Numba's release shows in its file's time."""
+    settings = sorted(item for item in os.environ.items() if item[0].startswith(_SETTINGS))
+    features = ""
+    with contextlib.suppress(RuntimeError):  # some systems do not tell
+        features = llvm.get_host_cpu_features().flatten()
+    numba = importlib.machinery.PathFinder.find_spec("numba")
+    installed = numba and numba.origin and os.path.getmtime(numba.origin)
+    host = target().triple, llvm.get_host_cpu_name(), features
+    return cache.checksum(llvmlite.__version__, installed, host, settings)
 
 
 class MachineCode:
     """One kernel, for one kind of arguments."""
 
-    def __init__(self, objects: list[bytes], words: str) -> None:
+    def __init__(self, objects: list[bytes], formats: str) -> None:
         machine = target().create_target_machine(jit=True)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         for each in objects:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(each))
         self._engine.finalize_object()
         self._entry = _Entry(self._engine.get_function_address(ENTRY))
-        self._pack = struct.Struct(words).pack
+        self._pack = struct.Struct(formats).pack
 
     def __call__(self, words: list[int | float]) -> int:
         """The kernel's whole number, if it gives one."""
         return int(self._entry(self._pack(*words)))
 
 
-def loaded(name: str, words: str, build: Callable[[], list[bytes]] | None) -> MachineCode | None:
-    """From the cache; or else built, if that is allowed. `words` has their `struct` formats."""
-    if (data := cache.read(name := f"{name}-{_processor()}")) is not None:
-        return MachineCode(marshal.loads(data), words)
+def loaded(
+    name: str | None, formats: str, build: Callable[[], list[bytes]] | None
+) -> MachineCode | None:
+    """From the cache, if it has a name; or else built, if that is allowed.
+
+    `formats` are those of its words, for `struct`.
+    """
+    entry = name and f"{name}-{_processor()}"
+    if entry and (data := cache.read(entry)) is not None:
+        return MachineCode(marshal.loads(data), formats)
     if build is None:
         return None
-    cache.write(name, marshal.dumps(objects := build()))
-    return MachineCode(objects, words)
+    objects = build()
+    if entry:
+        cache.write(entry, marshal.dumps(objects))
+    return MachineCode(objects, formats)
