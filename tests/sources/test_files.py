@@ -3,6 +3,7 @@
 import datetime as dt
 import gzip
 import json
+import os
 
 import polars as pl
 import pytest
@@ -349,6 +350,16 @@ def test_a_file_that_changes_between_passes(saved):
     saved(text() + "1,2,şu\n")
     with pytest.raises(tm.TimsahError, match=r"data\.csv: the file has changed"):
         fit.summary()
+
+
+def test_an_edit_that_keeps_the_size_and_time_is_not_hidden_by_the_last_parse(saved):
+    fit = tm.lm("y ~ x", path := saved("x,y\n1,2\n2,4\n3,7\n"))
+    before = path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:
+        saved("x,y\n1,9\n2,5\n3,1\n")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(tm.TimsahError, match="changed"):
+        fit.residuals()
 
 
 def test_prediction_reads_a_code_as_the_level_that_it_was(saved):

@@ -45,7 +45,7 @@ def hold_more_text() -> None:
     """For a process that makes one fit and ends, and so has no other use for its memory."""
     from timsah.sources.files import recent
 
-    recent.MEMORY_BYTES *= 4
+    recent.MEMORY_BYTES = 1 << 29
 
 
 def _texts(values: Any) -> tuple[str, ...] | None:

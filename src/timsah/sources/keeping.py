@@ -22,7 +22,8 @@ MEMORY_BYTES = 1 << 28
 def size_in_bytes(batch: Batch) -> int:
     """Of its columns."""
     arrays = (c.codes if isinstance(c, Labels) else c.values for c in batch.columns.values())
-    return sum(np.asarray(array).nbytes for array in arrays)
+    levels = (c.levels for c in batch.columns.values() if isinstance(c, Labels))
+    return sum(np.asarray(a).nbytes for a in arrays) + int(sum(s.estimated_size() for s in levels))
 
 
 class _Shelf:

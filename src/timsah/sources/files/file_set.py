@@ -210,7 +210,8 @@ class FileSet(Source):
         )
         if request.carried or request.locates or not (is_short and self.files[0].dialect):
             return self._parts(request)
-        if (batches := recent.recalled(self, request)) is None:
+        batches = recent.recalled(self, request)
+        if batches is None or not all(file.stored.is_untouched() for file in self._distinct):
             return recent.remembering(self, request, self._parts(request))
         for file in self._distinct:
             file.stored.require_unchanged()

@@ -38,7 +38,7 @@ class Stata(TypedFile):
             import pyreadstat
         except ImportError:
             raise self.stored.problem(
-                'Stata, SPSS and SAS files need an extra. Install it: pip install ".[stats]".'
+                "Stata, SPSS and SAS files need pyreadstat. Install it: pip install pyreadstat."
             ) from None
         content = self.stored.seekable()
         source = io.BytesIO(content) if isinstance(content, bytes) else str(content)

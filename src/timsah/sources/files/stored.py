@@ -34,12 +34,15 @@ class Stored:
     size: int
     modified: int
     keeper: Any = None  # whatever keeps a temporary file in being
+    touched: int = 0  # when its contents or attributes last changed; no program can set this
 
     @classmethod
     def at(cls, path: Path, label: str, keeper: Any = None) -> "Stored":
         """As it is now."""
         status = path.stat()
-        return cls(path.absolute(), label, status.st_size, status.st_mtime_ns, keeper)
+        return cls(
+            path.absolute(), label, status.st_size, status.st_mtime_ns, keeper, status.st_ctime_ns
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stored, (self.path, self.label, self.size, self.modified)
@@ -56,6 +59,11 @@ class Stored:
             status = self.path.stat()
         if (status.st_size, status.st_mtime_ns) != (self.size, self.modified):
             raise self.problem("the file has changed since it was first read. Fit the model again.")
+
+    def is_untouched(self) -> bool:
+        """Stricter than `require_unchanged`, which lets a change of permissions pass."""
+        with self.explaining():
+            return self.path.stat().st_ctime_ns == self.touched
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:

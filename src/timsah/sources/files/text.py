@@ -43,9 +43,9 @@ def block_sizes(first: int, later: int) -> Iterator[int]:
 
 
 def _read_into(buffer: io.BytesIO, stream: io.BufferedReader, size: int) -> bytes:
-    """Fresh memory costs more than the reading.
+    """The stream's next bytes, in the buffer's memory, since fresh memory costs more than reading.
 
-    A buffer reuses its own, once its bytes are let go.
+    BytesIO copies on write, so bytes that are still in use are never overwritten.
     """
     left = os.fstat(stream.fileno()).st_size - stream.tell()
     buffer.seek(max(min(size, left), 1) - 1)
