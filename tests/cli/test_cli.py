@@ -61,6 +61,13 @@ def test_a_column_is_not_taken_for_a_flag():
     assert "timsah: time is infinite" in run.stderr
 
 
+def test_two_outputs_need_two_names(tmp_path):
+    path = tmp_path / "both.html"
+    run = timsah("fit", "crop ~ rain", FARM, "--save", path, "--report", path)
+    assert "--save and --report name one file" in run.stderr
+    assert not path.exists()
+
+
 def test_standard_input_with_reading_flags_leaves_no_file(tmp_path):
     flags = "--names", "x,y", "--decimal", ",", "--sep", "tab", "--json"
     run = timsah("fit", "y ~ x", "-", *flags, stdin="1\t2,000\n2\t4,500\n", TMPDIR=str(tmp_path))

@@ -240,13 +240,17 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         predictors = {f"fit_{tau!r}": fit._predictor for tau, fit in self.items()}
         return Prediction(predictors, unseen, None, list(dict.fromkeys(keep)), self._inverse(scale))
 
-    def predict(self, new: Any, *, unseen: Unseen = "error", scale: Scale = "link") -> Floats:
+    def predict(
+        self,
+        new: Any,
+        *,
+        unseen: Unseen = "error",
+        scale: Scale = "link",
+        invalid: Unseen | None = None,
+    ) -> Floats:
         """A row for each row of `new`."""
-        return (
-            self._prediction(unseen, scale)
-            .table(new_source(self._model, new))
-            .to_numpy(writable=True)
-        )
+        prediction = replace(self._prediction(unseen, scale), invalid=invalid)
+        return prediction.table(new_source(self._model, new)).to_numpy(writable=True)
 
     def predict_batches(
         self,

@@ -98,14 +98,22 @@ def _by_group(
 @click.option("--lags", type=int, metavar="N", help="For NW and DK errors.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="A model for each group; may repeat.")
 @click.option("--anova", is_flag=True, help="Add the analysis of variance.")
-@click.option("--type", "kind", type=click.Choice(["I", "II", "III"]), help="Add it, of this type.")
+@click.option(
+    "--type",
+    "kind",
+    type=click.Choice(["I", "II", "III"]),
+    help="Add the analysis of variance, of this type.",
+)
 @click.option(
     "--means", multiple=True, metavar="A[,B][|BY]", help="Add marginal means; may repeat."
 )
 @click.option("--pairs", multiple=True, metavar="A[,B][|BY]", help="Add their differences.")
 @click.option("--against", metavar="LEVEL", help="Compare each level with this control only.")
 @click.option(
-    "--adjust", default="tukey", metavar="NAME", help="Or holm, bonferroni, sidak or none."
+    "--adjust",
+    default="tukey",
+    metavar="NAME",
+    help="For the pairs: tukey (the default), holm, bonferroni, sidak or none.",
 )
 @click.option(
     "--contrasts", multiple=True, metavar="[FACTOR=]NAME", help="Such as sum; may repeat."

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 import signal
 from collections.abc import Callable, Iterator
@@ -75,6 +76,14 @@ _READING = {
 }
 
 
+def _require_distinct(given: dict[str, Any]) -> None:
+    """One output must not overwrite another."""
+    seen: dict[str, str] = {}
+    for flag in filter(given.get, ("save", "plot", "report", "animate", "output")):
+        if (first := seen.setdefault(os.path.realpath(given[flag]), flag)) != flag:
+            raise tm.TimsahError(f"--{first} and --{flag} name one file. Give each its own.")
+
+
 def data(command: Callable[..., None]) -> Callable[..., None]:
     """DATA and the flags that say how to read it, which reach the command as one table."""
 
@@ -83,6 +92,7 @@ def data(command: Callable[..., None]) -> Callable[..., None]:
         options = {name: others.pop(name) for name in _READING}
         if options["names"] is not None:
             options["names"] = [name.strip() for name in options["names"].split(",")]
+        _require_distinct(others)
         table = tm.read(data, **options | {"missing": options["missing"] or None})
         from timsah.api.reading import hold_more_text
 
@@ -138,7 +148,9 @@ def connected(address: str | None) -> Iterator[Any]:
 
         client = Client(address, timeout=10)
     except ImportError:
-        raise tm.TimsahError('--scheduler needs Dask. Install it: pip install ".[dask]".') from None
+        raise tm.TimsahError(
+            '--scheduler needs Dask. Install it: pip install "dask[dataframe]" distributed.'
+        ) from None
     except (OSError, ValueError):
         message = f"No Dask scheduler answers at {address}. Start one with 'dask scheduler'."
         raise tm.TimsahError(message) from None

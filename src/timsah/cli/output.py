@@ -9,10 +9,8 @@ import timsah as tm
 
 def show(*results: object) -> None:
     """Print some printouts, with a blank line between them."""
-    text = "\n\n".join(str(result).removesuffix("\n") for result in results) + "\n" * str(
-        results[-1]
-    ).endswith("\n")
-    print(text)
+    *earlier, last = map(str, results)
+    print(*(text.removesuffix("\n") for text in earlier), last, sep="\n\n")
 
 
 def _finite(value: Any) -> Any:

@@ -23,7 +23,7 @@ _tuning = flags.together(
         default="min",
         callback=functools.partial(_number_or_word, float),
         metavar="NUMBER",
-        help="Or min, the default, or 1se, to choose by cross-validation.",
+        help="A number; or min (the default) or 1se, which cross-validation chooses.",
     ),
     click.option(
         "--grid",
