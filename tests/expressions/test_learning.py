@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from support import R, batches_of, close
 
 import timsah as tm
-from timsah.design.schema import ModelSpec, bind
+from timsah.design.schema import bind
+from timsah.design.spec import ModelSpec
 from timsah.expressions import quantiles
 from timsah.expressions.ordering import dictionary_key
 from timsah.expressions.vocabulary import round_to

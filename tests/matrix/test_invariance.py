@@ -12,7 +12,8 @@ from support import FARM, batches_of, close, same_fit, values
 
 import timsah as tm
 from timsah.design.layout import lay_out
-from timsah.design.schema import ModelSpec, bind
+from timsah.design.schema import bind
+from timsah.design.spec import ModelSpec
 from timsah.matrix.model import Model
 from timsah.matrix.sufficient import summarise
 from timsah.sources.opening import open_source

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from timsah.base.folds import Fold
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.estimators.least_squares.solution import least_squares
 from timsah.matrix.passes import row_quantiles, scan
 from timsah.matrix.regression import Regression

@@ -14,7 +14,7 @@ from timsah.api.result import Predicting
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError
 from timsah.base.writing import PathLike
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.estimators.descent.advice import complain
 from timsah.estimators.descent.alternatives import alternatives, behaviours
 from timsah.estimators.descent.loop import Run, problem_of, run

@@ -14,7 +14,7 @@ from timsah.base.errors import TimsahError, require_choice, require_fraction, wa
 from timsah.base.writing import PathLike
 from timsah.design.contrasting import contrasts_asked, still_used
 from timsah.design.grouping import MOST_WAYS
-from timsah.design.schema import ModelSpec, parse
+from timsah.design.spec import ModelSpec, parse
 from timsah.estimators.least_squares.solution import (
     PERFECT,
     LeastSquares,

@@ -11,7 +11,7 @@ from timsah.api.calls import public
 from timsah.api.fit import tolerance
 from timsah.api.result import Printed, Unseen
 from timsah.base.arrays import Floats
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares
 from timsah.inference import coefficients
 from timsah.inference.covariance.classical import classical

@@ -16,7 +16,7 @@ from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError
 from timsah.base.writing import PathLike
 from timsah.design.folding import NO_LOO
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.estimators.penalised.fit import Options, Penalised, penalised
 from timsah.estimators.penalised.tuning import checked_grid, held_out_errors
 from timsah.inference.coefficients import table_of

@@ -19,7 +19,7 @@ from timsah.base import limits
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, require_choice, shorten, warn
 from timsah.base.writing import PathLike
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.estimators.least_squares.solution import LeastSquares, near_dependence
 from timsah.estimators.quantile.solution import Minimum, minima
 from timsah.inference import prediction

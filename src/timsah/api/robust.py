@@ -11,7 +11,7 @@ from timsah.api.estimated import Estimated
 from timsah.api.fit import tolerance
 from timsah.api.starting import lasting, started
 from timsah.base.writing import PathLike
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.estimators.least_squares.solution import near_dependence
 from timsah.estimators.robust.psi import psi_of
 from timsah.estimators.robust.reweighting import (

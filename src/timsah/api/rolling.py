@@ -12,7 +12,8 @@ from timsah.api.arguments import column_names, with_arrays
 from timsah.api.calls import public
 from timsah.api.result import Printed
 from timsah.base.errors import TimsahError, require_count
-from timsah.design.schema import ModelSpec, having, parse
+from timsah.design.schema import having
+from timsah.design.spec import ModelSpec, parse
 from timsah.estimators.rolling import Rolling, rolled
 from timsah.formula.syntax import label, quote
 from timsah.inference.coefficients import t_tests

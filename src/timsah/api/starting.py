@@ -7,7 +7,7 @@ from typing import Any
 
 from timsah.api.arguments import with_arrays
 from timsah.base.errors import TimsahError, shorten
-from timsah.design.schema import ModelSpec, parse
+from timsah.design.spec import ModelSpec, parse
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares
 from timsah.matrix.model import refuse_instruments
 from timsah.sources.opening import open_source

@@ -11,7 +11,7 @@ from timsah.api.fit import Fit
 from timsah.api.result import Presented
 from timsah.base.errors import TimsahError
 from timsah.design.folding import NO_LOO, folding_of
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.estimators.least_squares.refitting import refitted
 from timsah.inference.anova import require_comparable
 from timsah.inference.validation import (

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from timsah.base.errors import TimsahError, require_choice, shorten, suggest
-from timsah.design.schema import EVERY_FACTOR, ModelSpec, Schema, spellings
+from timsah.design.schema import Schema
+from timsah.design.spec import EVERY_FACTOR, ModelSpec, spellings
 from timsah.expressions import contrasts
 from timsah.formula.terms import Formula
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from timsah.base.arrays import Mask
 from timsah.base.errors import TimsahError, shorten
-from timsah.design.schema import Uses, columns_among, grouping, having, option, require_meaning
+from timsah.design.schema import columns_among, having, require_meaning
+from timsah.design.spec import Uses, grouping, option
 from timsah.expressions.evaluate import Scope
 from timsah.expressions.learners import Learnt
 from timsah.expressions.learning import learn

@@ -35,7 +35,7 @@ from timsah.sources.reading import Reading
 from timsah.sources.source import Batch, Request, Source
 
 if TYPE_CHECKING:
-    from timsah.design.schema import ParsedSpec
+    from timsah.design.spec import ParsedSpec
     from timsah.design.timeline import Stamps, Timeline
 
 SPACING = "spacing of the time"

@@ -21,7 +21,7 @@ from timsah.sources.columns import Labels, Numbers, as_labels, concatenated, row
 
 if TYPE_CHECKING:
     from timsah.design.frame import ModelFrame
-    from timsah.design.schema import ParsedSpec
+    from timsah.design.spec import ParsedSpec
 
 _SPARSE = 0.9  # of the gaps between numbers; if more skip a step, the step means nothing
 _YEARS = 1000, 3000  # between which 201907 is taken for a month and not a count

@@ -9,7 +9,8 @@ import numpy as np
 from timsah.base.arrays import Floats, Mask
 from timsah.base.errors import TimsahError, require_choice, shorten
 from timsah.design.frame import numbers_of
-from timsah.design.schema import option, require_meaning
+from timsah.design.schema import require_meaning
+from timsah.design.spec import option
 from timsah.expressions.evaluate import Scope
 from timsah.formula.syntax import Literal, Node, label
 from timsah.inference.covariance.classical import CLASSICAL

@@ -13,7 +13,7 @@ from timsah.base.arrays import Floats, Mask
 from timsah.base.errors import TimsahError, listing, warn
 from timsah.base.folds import Fold, together
 from timsah.design.folding import Folding, SingleRows
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.estimators.least_squares.solution import LeastSquares, solve
 from timsah.estimators.penalised.tuning import Errors
 from timsah.expressions.learners import Moments

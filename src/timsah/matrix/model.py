@@ -13,7 +13,8 @@ from timsah.design.design import Design
 from timsah.design.frame import NotNumbersError
 from timsah.design.layout import Layout, lay_out
 from timsah.design.positions import positions_of
-from timsah.design.schema import ModelSpec, Schema, bind
+from timsah.design.schema import Schema, bind
+from timsah.design.spec import ModelSpec
 from timsah.expressions.learners import Learnt
 from timsah.formula.terms import Formula
 from timsah.matrix import cautions

@@ -12,7 +12,8 @@ from timsah.base.folds import merged
 from timsah.design.contrasting import require_factors
 from timsah.design.frame import observations
 from timsah.design.layout import Layout, lay_out, response_product
-from timsah.design.schema import ModelSpec, Schema, bind, parse
+from timsah.design.schema import Schema, bind
+from timsah.design.spec import ModelSpec, parse
 from timsah.formula.syntax import Call, Node, label
 from timsah.formula.terms import Formula
 from timsah.matrix import cautions

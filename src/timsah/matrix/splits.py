@@ -15,7 +15,7 @@ from timsah.base.errors import TimsahError
 from timsah.design.folding import Folding, RandomFolds, too_many_folds
 from timsah.design.frame import observations
 from timsah.design.layout import ONES_COLUMN, Layout
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.expressions.learners import Learnt
 from timsah.matrix.gram import Gram
 from timsah.matrix.model import Model, finished, laid_out

@@ -18,7 +18,8 @@ from timsah.api.fit import tolerance, with_errors
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, require_count
 from timsah.design.layout import RESPONSE, Layout, lay_out
-from timsah.design.schema import ModelSpec, bind
+from timsah.design.schema import bind
+from timsah.design.spec import ModelSpec
 from timsah.estimators.least_squares.refitting import extended
 from timsah.estimators.least_squares.solution import LeastSquares, solve
 from timsah.formula.syntax import quote

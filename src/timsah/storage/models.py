@@ -12,7 +12,8 @@ from timsah.design.frame import observations
 from timsah.design.lags import gaps_of, spacing_of
 from timsah.design.layout import Layout, Tables, lay_out
 from timsah.design.levels import Levels
-from timsah.design.schema import ModelSpec, ParsedSpec, Schema, parse
+from timsah.design.schema import Schema
+from timsah.design.spec import ModelSpec, ParsedSpec, parse
 from timsah.estimators.least_squares.solution import LeastSquares
 from timsah.expressions import numeric
 from timsah.expressions.evaluate import Scope

@@ -11,7 +11,8 @@ from timsah.base.errors import TimsahError, listing, shorten, warn
 from timsah.design.contrasting import still_used
 from timsah.design.layout import Product, lay_out
 from timsah.design.positions import positions_of
-from timsah.design.schema import ModelSpec, ParsedSpec, Schema, like_the_fit, parse
+from timsah.design.schema import Schema, like_the_fit
+from timsah.design.spec import ModelSpec, ParsedSpec, parse
 from timsah.estimators.least_squares.solution import LeastSquares, least_squares, solve
 from timsah.formula.parser import parse_expression
 from timsah.formula.syntax import label

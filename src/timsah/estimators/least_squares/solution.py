@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from timsah.base.errors import Caution, listing, warn_of
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.expressions.learners import Learnt
 from timsah.matrix.estimability import Estimability
 from timsah.matrix.groups import group_totals, without_own_baselines

@@ -8,7 +8,7 @@ import numpy as np
 from timsah.base.arrays import Floats
 from timsah.base.errors import TimsahError, shorten, suggest, warn_of
 from timsah.design.folding import RandomFolds, folding_of
-from timsah.design.schema import ModelSpec
+from timsah.design.spec import ModelSpec
 from timsah.design.terms import term_named
 from timsah.estimators.penalised.path import Penalty, Standardised
 from timsah.estimators.penalised.tuning import RULES, Curve, checked_penalty, held_out_errors

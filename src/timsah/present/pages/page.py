@@ -9,7 +9,7 @@ import jinja2
 
 from timsah.base.version import __version__
 from timsah.base.writing import PathLike, replacing
-from timsah.design.schema import EVERY_FACTOR
+from timsah.design.spec import EVERY_FACTOR
 from timsah.matrix.model import Model
 from timsah.present.wording import Words
 
