@@ -236,9 +236,12 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
     def _inverse(self, scale: str) -> Inverse:
         return self[max(self, key=lambda tau: abs(tau - 0.5))]._inverse(scale)
 
-    def _prediction(self, unseen: str, scale: str, keep: Sequence[str] = ()) -> Prediction:
+    def _prediction(
+        self, unseen: str, scale: str, invalid: Unseen | None, keep: Sequence[str] = ()
+    ) -> Prediction:
         predictors = {f"fit_{tau!r}": fit._predictor for tau, fit in self.items()}
-        return Prediction(predictors, unseen, None, list(dict.fromkeys(keep)), self._inverse(scale))
+        kept = list(dict.fromkeys(keep))
+        return Prediction(predictors, unseen, None, kept, self._inverse(scale), invalid=invalid)
 
     def predict(
         self,
@@ -249,7 +252,7 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
         invalid: Unseen | None = None,
     ) -> Floats:
         """A row for each row of `new`."""
-        prediction = replace(self._prediction(unseen, scale), invalid=invalid)
+        prediction = self._prediction(unseen, scale, invalid)
         return prediction.table(new_source(self._model, new)).to_numpy(writable=True)
 
     def predict_batches(
@@ -272,7 +275,7 @@ class QuantileFits(Printed, Mapping[float, QuantileFit]):
                 "fits at a low and a high tau are themselves a prediction interval."
             )
         return in_batches(
-            replace(self._prediction(unseen, scale, keep), invalid=invalid),
+            self._prediction(unseen, scale, invalid, keep),
             new_source(self._model, new, client),
         )
 
